@@ -1,0 +1,70 @@
+"""Dense algebra on one matrix or on a stack of them.
+
+One matrix goes straight to LAPACK, because NumPy's wrappers cost more than a small problem does.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+Array = NDArray[Any]
+EPSILON = float(np.finfo(float).eps)
+
+
+@lru_cache(maxsize=16)
+def _below_diagonal(size: int) -> Array:
+    return np.tri(size, k=-1, dtype=bool)
+
+
+def triangular(matrix: Array) -> Array:
+    """The square R of ``matrix = QR``, with zero rows added if the matrix is wide. May overwrite it."""
+    height, width = matrix.shape[-2:]
+    if height < width:
+        padding = np.zeros((*matrix.shape[:-2], width - height, width))
+        matrix = np.concatenate([matrix, padding], axis=-2)
+    if matrix.ndim > 2:
+        return np.asarray(np.linalg.qr(matrix, mode="r"))
+    upper = lapack.dgeqrf(matrix, lwork=64 * width, overwrite_a=True)[0][:width].copy()
+    upper[_below_diagonal(width)] = 0.0
+    return upper
+
+
+def solve_upper(upper: Array, right: Array, transposed: bool = False) -> Array:
+    """Solve ``upper @ x = right``, or ``upper.T @ x = right``. A singular system gives NaN."""
+    if upper.shape[-1] == 0:
+        return right
+    if upper.ndim == 2:
+        answer, singular = lapack.dtrtrs(upper, right, trans=int(transposed))
+        return answer * np.nan if singular else answer
+    if transposed:  # Reversing both axes makes the transpose upper triangular, so LU never pivots.
+        return solve_upper(transpose(upper)[..., ::-1, ::-1], right[..., ::-1, :])[..., ::-1, :]
+    regular = np.all(np.diagonal(upper, axis1=-2, axis2=-1), axis=-1)
+    if not regular.all():
+        upper = np.where(regular[..., None, None], upper, np.nan)
+    return np.linalg.solve(upper, right)
+
+
+def transpose(matrix: Array) -> Array:
+    """Swap the last two axes."""
+    return matrix.swapaxes(-1, -2)
+
+
+def row_squares(matrix: Array) -> Array:
+    """The sum of squares of each row."""
+    return np.einsum("...ij,...ij->...i", matrix, matrix)
+
+
+def column_norms(matrix: Array) -> Array:
+    """The length of each column."""
+    return np.sqrt(row_squares(transpose(matrix)))
+
+
+def ratio(numerator: Any, denominator: Any) -> Any:
+    """Division that gives inf or NaN without a warning."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.divide(numerator, denominator)
