@@ -1,0 +1,1 @@
+"""Text, matrices and points -> one ``System`` of rows, relations and labels."""

@@ -1,0 +1,182 @@
+"""Every accepted way of writing constraints, read into one ``System``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from ..core.linalg import Array
+from ..core.system import System
+from ..errors import ConstraintError, count, listing
+from .parser import SYMBOLS, parse
+from .points import PassesThrough
+from .vocabulary import Vocabulary
+
+_MOST_TERMS_IN_LABEL = 8
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads constraints on one model's coefficients.
+
+    ``design_row`` gives the row of X at a point. A ``hypothesis`` may omit ``= 0`` and may be a
+    bare matrix, as in statsmodels.
+    """
+
+    vocabulary: Vocabulary
+    design_row: Callable[[Mapping[str, Any]], Array]
+    hypothesis: bool = False
+
+    def read(self, given: Any) -> System:
+        """The rows that ``given`` states."""
+        if isinstance(given, str):
+            return parse(given, self.vocabulary, self.hypothesis)
+        if given is None:
+            return System.stack([], self.vocabulary.names)
+        if isinstance(given, tuple):
+            if len(given) != 2 or any(isinstance(part, str) for part in given):
+                raise ConstraintError("A tuple is read as (R, q). Put several constraints in a list instead.")
+            return self.rows(self.matrix(given[0]), _in_row_order(*given))
+        if isinstance(given, PassesThrough):
+            return self.rows(self.design_row(given.point), given.value, labels=[given.label])
+        if isinstance(given, patsy.LinearConstraint):
+            return self.rows(self.by_label(given.variable_names, given.coefs), given.constants)
+        if isinstance(given, Mapping):
+            return System.stack([self.fixed(*item) for item in given.items()], self.vocabulary.names)
+        if _is_matrix(given):
+            if self.hypothesis:
+                return self.rows(self.matrix(given), 0.0)
+            raise ConstraintError(
+                "A matrix needs its right-hand side, as a tuple: (R, q). "
+                "To fix coefficients at values, give a dict: {'name': value}."
+            )
+        if isinstance(given, list | np.ndarray | pd.Series | pd.Index):
+            return System.stack([self.read(part) for part in given], self.vocabulary.names)
+        return self.from_scipy(given)
+
+    def from_scipy(self, given: Any) -> System:
+        """Two-sided limits from ``scipy.optimize``. Limits that are equal make an equality."""
+        from scipy import optimize
+
+        if not isinstance(given, optimize.LinearConstraint | optimize.Bounds):
+            raise ConstraintError(
+                f"Can't read constraints from a {type(given).__name__}. Give text such as 'a + b = 1', "
+                "a tuple (R, q), a dict of values, or a list of these."
+            )
+        bounds = isinstance(given, optimize.Bounds)
+        matrix = np.eye(len(self.vocabulary.names)) if bounds else self.matrix(given.A)
+        lower, upper = (_one_per_row(limit, len(matrix)) for limit in (given.lb, given.ub))
+        limits = np.column_stack([lower, upper])
+        wanted = np.column_stack([lower != -np.inf, (upper != np.inf) & (lower != upper)])
+        sense = np.column_stack([np.where(lower == upper, 0, 1), np.full(len(matrix), -1)])
+        return self.rows(matrix[wanted.nonzero()[0]], limits[wanted], sense[wanted])
+
+    def fixed(self, name: Any, value: Any) -> System:
+        """The rows that set a coefficient, or each column of a term, to a value."""
+        columns = self.vocabulary.find(str(name)).columns
+        return self.rows(np.equal.outer(columns, np.arange(len(self.vocabulary.names))) * 1.0, value)
+
+    def matrix(self, given: Any) -> Array:
+        """R as an array. Where it has labels they are matched, and absent ones are zero."""
+        if isinstance(given, Mapping | pd.Series):
+            given = dict(given)
+            lengths = {np.size(value) for value in given.values()} - {1}
+            columns = [_one_per_row(value, max(lengths, default=1)) for value in given.values()]
+            return self.by_label(list(given), np.column_stack(columns or [np.empty((1, 0))]))
+        if isinstance(given, pd.DataFrame):
+            return self.by_label(given.columns, _floats(given))
+        if isinstance(given, list) and given and all(isinstance(row, Mapping | pd.Series) for row in given):
+            return np.concatenate([self.matrix(row) for row in given])
+        matrix = np.atleast_2d(_floats(given.toarray() if hasattr(given, "toarray") else given))
+        names = self.vocabulary.names
+        if matrix.ndim > 2 or matrix.shape[1] != len(names):
+            raise ConstraintError(
+                f"R has shape {matrix.shape}, but the model has {count(len(names), 'coefficient')}: "
+                f"{listing(names)}. Give a column for each, or label R's columns."
+            )
+        return matrix
+
+    def by_label(self, labels: Sequence[Any], values: Array) -> Array:
+        """Spread labelled columns over the model's coefficients."""
+        matrix = np.zeros((len(values), len(self.vocabulary.names)))
+        seen: set[int] = set()
+        for label, column in zip(labels, values.T, strict=True):
+            places = self.vocabulary.find(str(label)).columns
+            if seen.intersection(places):
+                raise ConstraintError(f"R gives {label!r} more than one column. Keep one.")
+            seen.update(places)
+            matrix[:, places] = column[:, None]
+        return matrix
+
+    def rows(self, matrix: Array, rhs: Any, sense: Array | None = None, labels: Any = None) -> System:
+        """Check and label numeric rows."""
+        rhs = _one_per_row(rhs, len(matrix))
+        if not (np.isfinite(matrix).all() and np.isfinite(rhs).all()):
+            raise ConstraintError(
+                "A constraint holds NaN or inf. Use finite numbers, and 0 for an absent term."
+            )
+        sense = np.zeros(len(rhs), dtype=int) if sense is None else sense
+        labels = labels or map(self.label, matrix, sense, rhs)
+        return System(matrix, rhs, sense, tuple(labels), self.vocabulary.names)
+
+    def label(self, row: Array, sense: int, value: float) -> str:
+        """A row as constraint text."""
+        return f"{linear_text(row, self.vocabulary.names)} {SYMBOLS[sense]} {value + 0.0:.12g}"
+
+
+def linear_text(weights: Array, names: Sequence[str], constant: float = 0.0) -> str:
+    """A linear form as text, cut short if it has many terms."""
+    columns = weights.nonzero()[0]
+    shown = columns[:_MOST_TERMS_IN_LABEL]
+    terms = [f"{'-' if constant < 0 else '+'} {abs(constant):.12g}"] if constant else []
+    for column, weight in zip(shown.tolist(), weights[shown].tolist(), strict=True):
+        factor = "" if abs(weight) == 1 else f"{abs(weight):.12g}*"
+        terms.append(f"{'-' if weight < 0 else '+'} {factor}{names[column]}")
+    text = " ".join(terms + ["+ ..."] * (len(columns) > len(shown))) or "+ 0"
+    return text[0].strip("+") + text[2:]
+
+
+def _is_matrix(given: Any) -> bool:
+    if isinstance(given, list):
+        return bool(given) and all(
+            isinstance(part, int | float | np.number) or _is_matrix(part) for part in given
+        )
+    if isinstance(given, np.ndarray | pd.Series):
+        return given.dtype.kind in "biuf"
+    return isinstance(given, pd.DataFrame)
+
+
+def _in_row_order(matrix: Any, rhs: Any) -> Any:
+    """A labelled q, put in the order of R's labelled rows."""
+    labelled = isinstance(matrix, pd.DataFrame) and isinstance(rhs, pd.Series)
+    if (
+        labelled
+        and matrix.index.is_unique
+        and len(rhs) == len(matrix)
+        and set(rhs.index) == set(matrix.index)
+    ):
+        return rhs[matrix.index]
+    return rhs
+
+
+def _floats(values: Any) -> Array:
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("complex values")
+        return np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ConstraintError(f"A constraint's weights and values must be real numbers ({error}).") from None
+
+
+def _one_per_row(values: Any, rows: int) -> Array:
+    flat = _floats(values).ravel()
+    if len(flat) not in (1, rows):
+        raise ConstraintError(
+            f"There are {len(flat)} values for {count(rows, 'constraint')}. Give one for each."
+        )
+    return flat if len(flat) == rows else flat.repeat(rows)
