@@ -1,0 +1,1 @@
+"""Frames, arrays and formulas -> named rows of numbers."""

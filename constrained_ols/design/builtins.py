@@ -1,0 +1,91 @@
+"""The names that any formula may use without importing them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import patsy
+import patsy.builtins
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Values that the formula declares to be categories."""
+
+    values: Any
+    contrast: Any = None
+    levels: Sequence[Any] | None = None
+
+
+def categories(data: Any, contrast: Any = None, levels: Sequence[Any] | None = None) -> Categories:
+    """patsy's ``C``, with a result that can be looked into."""
+    if isinstance(data, Categories):
+        contrast = data.contrast if contrast is None else contrast
+        return Categories(data.values, contrast, data.levels if levels is None else levels)
+    return Categories(data, contrast, levels)
+
+
+class EveryLevel:
+    """The coding that keeps a column for every level, even beside an intercept."""
+
+    def code_with_intercept(self, levels: Sequence[Any]) -> patsy.ContrastMatrix:
+        """One dummy a level."""
+        return patsy.Treatment().code_with_intercept(levels)
+
+    code_without_intercept = code_with_intercept
+
+
+def all_levels(data: Any, levels: Sequence[Any] | None = None) -> Categories:
+    """Code a category with a column for every level."""
+    return categories(data, EveryLevel, levels)
+
+
+class _Standardize:
+    """patsy's ``standardize``, learning a chunk at a time where patsy's takes a row at a time."""
+
+    def __init__(self) -> None:
+        self.count, self.mean, self.squares = 0, 0.0, 0.0
+
+    def memorize_chunk(self, x: Any, *_: Any, **__: Any) -> None:
+        values = np.asarray(x, dtype=float)
+        mean, total = values.mean(axis=0), self.count + len(values)
+        step = mean - self.mean
+        self.squares += ((values - mean) ** 2).sum(axis=0) + step**2 * (self.count * len(values) / total)
+        self.mean += step * (len(values) / total)
+        self.count = total
+
+    def memorize_finish(self) -> None:
+        """The running sums are the whole state."""
+
+    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
+        values = np.asarray(x, dtype=float) - (self.mean if center else 0.0)
+        if rescale and not np.all(self.squares):
+            raise ValueError("the values are all the same, so they can't be standardized")
+        return values / np.sqrt(self.squares / (self.count - ddof)) if rescale else values
+
+
+class _Center(_Standardize):
+    def transform(self, x: Any) -> Any:  # type: ignore[override]
+        return super().transform(x, rescale=False)
+
+
+_standardize = patsy.stateful_transform(_Standardize)
+BUILTINS: dict[str, Any] = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__} | {
+    "C": categories,
+    "all_levels": all_levels,
+    "center": patsy.stateful_transform(_Center),
+    "standardize": _standardize,
+    "scale": _standardize,
+    "np": np,
+}
+
+
+def builtin_name(value: Any) -> str | None:
+    """The name under which formulas know ``value``, also when the user imported it from patsy."""
+    for name, ours in BUILTINS.items():
+        if value is ours or value is getattr(patsy.builtins, name, ours):
+            return name
+    return None

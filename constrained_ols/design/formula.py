@@ -1,0 +1,114 @@
+"""A formula's terms, as patsy reads them.
+
+patsy's parser recurses once for each ``+`` and fails near 500 terms, so it is given the right-hand
+side a piece at a time.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import patsy
+
+from ..errors import DataError, shorten
+
+MOST_COLUMNS = 10_000
+Term = tuple[str, ...]
+
+_SPLITTING = re.compile(r"\"(?:[^\"\\]|\\.)*\"|'(?:[^'\\]|\\.)*'|\*\*|[-+*/:~()\[\]{}]")
+_POWER = re.compile(r"\((.*)\)\s*\*\*\s*(\d+)", re.DOTALL)
+_LONE_DIGIT = re.compile(r"(?<![\w.])[01](?![\w.])")
+
+
+class Formula(NamedTuple):
+    """The code of the response, and each term as the code of its factors. The intercept is ``()``."""
+
+    response: str
+    terms: tuple[Term, ...]
+
+    @property
+    def factors(self) -> list[str]:
+        """Each factor once, the response first."""
+        return list(dict.fromkeys([self.response, *(code for term in self.terms for code in term)]))
+
+
+def parse_formula(text: str) -> Formula:
+    """Read ``response ~ terms``."""
+    if not isinstance(text, str):
+        raise DataError(f"The formula must be text such as 'y ~ a + b', not a {type(text).__name__}.")
+    tildes = [position for sign, position in _outer_signs(text) if sign == "~"]
+    if len(tildes) != 1 or not text[: tildes[0]].strip() or not text[tildes[0] + 1 :].strip():
+        raise DataError(
+            f"A formula needs a response, one ~ outside any brackets, and terms, as in 'y ~ a + b'. "
+            f"Got {shorten(text)!r}."
+        )
+    left, right = text[: tildes[0]].strip(), text[tildes[0] + 1 :]
+    responses = [(left,)] if left.isidentifier() else _terms("0 + " + left)
+    if len(responses) != 1 or len(responses[0]) != 1:
+        raise DataError(f"The left of ~ must be one response, not {left!r}. For arithmetic, write I({left}).")
+    terms: dict[frozenset[str], Term] = {}
+    intercept = True
+    for sign, piece in _pieces(right):
+        if piece.isidentifier():
+            found: tuple[Term, ...] = ((piece,),)
+        else:
+            _check_size(piece)
+            found = _terms(piece)
+            if _LONE_DIGIT.search(piece):
+                intercept = () in _terms(f"{int(intercept)} {sign} {piece}" if sign else piece)
+        for term in filter(None, found):
+            if sign == "-":
+                terms.pop(frozenset(term), None)
+            else:
+                terms.setdefault(frozenset(term), term)
+    return Formula(responses[0][0], ((),) * intercept + tuple(terms.values()))
+
+
+def _outer_signs(text: str) -> Iterator[tuple[str, int]]:
+    """The operators outside brackets and strings, with their positions."""
+    depth = 0
+    for found in _SPLITTING.finditer(text):
+        sign = found.group()
+        depth += (sign in "([{") - (sign in ")]}")
+        if not depth and sign[0] in "-+*/:~":
+            yield sign, found.start()
+
+
+def _pieces(text: str) -> Iterator[tuple[str, str]]:
+    """Cut at each binary ``+`` and ``-``. The first piece has no sign."""
+    pending, start, after_operator = "", 0, 0
+    for sign, position in _outer_signs(text):
+        if sign in "+-" and text[after_operator:position].strip():
+            yield pending, text[start:position].strip()
+            pending, start = sign, position + 1
+        after_operator = position + len(sign)
+    if not text[start:].strip():
+        raise DataError(f"The formula ends with {pending!r}. Add a term, or remove the sign.")
+    yield pending, text[start:].strip()
+
+
+def _check_size(piece: str) -> None:
+    """Refuse interactions that would expand to too many terms, before patsy expands them."""
+    terms = 2 ** sum(sign == "*" for sign, _ in _outer_signs(piece))
+    if power := _POWER.fullmatch(piece):
+        operands = 1 + sum(sign == "+" for sign, _ in _outer_signs(power.group(1)))
+        terms = sum(math.comb(operands, size) for size in range(1, min(int(power.group(2)), operands) + 1))
+    if terms > MOST_COLUMNS:
+        raise DataError(
+            f"{shorten(piece)!r} expands to more than {MOST_COLUMNS:,} terms. Use fewer interactions."
+        )
+
+
+@lru_cache(maxsize=1024)
+def _terms(text: str) -> tuple[Term, ...]:
+    try:
+        terms = patsy.ModelDesc.from_formula(text).rhs_termlist
+    except patsy.PatsyError as error:
+        raise DataError(f"Can't read the formula: {error}") from None
+    except RecursionError:
+        raise DataError("The formula has too many terms in one bracket. Write them out with +.") from None
+    return tuple(tuple(factor.name() for factor in term.factors) for term in terms)

@@ -1,0 +1,124 @@
+"""Which rows a model uses, and how weights and groups line up with them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..core.linalg import Array
+from ..errors import DataError, count, listing
+from .table import Table, tidy
+from .values import numbers
+
+
+class Dropped(NamedTuple):
+    """How many rows were left out, and why."""
+
+    missing: int = 0
+    zero_weight: int = 0
+
+
+def split_ways(given: Any, what: str, most: int | None = None) -> list[Any]:
+    """One grouping or several, each as a name or as values."""
+    if isinstance(given, pd.DataFrame):
+        ways = [column for _, column in given.items()]
+    elif isinstance(given, np.ndarray) and given.ndim == 2:
+        ways = list(given.T)
+    elif isinstance(given, list | tuple) and 0 < len(given) <= 4 and _are_ways(given):
+        ways = list(given)
+    else:
+        ways = [given]
+    if most and len(ways) > most:
+        raise DataError(f"{what} gives {len(ways)} ways of clustering, and at most {most} are supported.")
+    return ways
+
+
+def _are_ways(given: Any) -> bool:
+    names = all(isinstance(way, str) for way in given) and len(set(given)) == len(given)
+    return names or any(np.ndim(way) == 1 for way in given)
+
+
+def aligned(table: Table, kept: Any, given: Any, what: str) -> pd.Series:
+    """The ``kept`` rows of a named column or of values. A Series is matched by its index."""
+    if isinstance(given, str):
+        if given not in table and given in table.index.names:
+            return tidy(pd.Series(table.index.get_level_values(given)[kept]))
+        return table[given].iloc[kept]
+    if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
+        given = given.iloc[:, 0]
+    if isinstance(given, pd.Series) and table.labelled:
+        return tidy(given.iloc[table.locate(given.index, what, kept)])
+    if np.ndim(given) == 2 and np.shape(given)[1] == 1:
+        given = np.asarray(given)[:, 0]
+    if np.ndim(given) != 1:
+        raise DataError(f"{what} must be a column's name, or one value for each row.")
+    column = pd.Series(given, copy=False)
+    if len(column) == len(table):
+        return tidy(column.iloc[kept])
+    if not isinstance(kept, slice) and len(column) == len(kept):
+        return tidy(column)
+    raise DataError(
+        f"{what} has {len(column):,} values, but the data has {len(table):,} rows. Give one a row."
+    )
+
+
+def select_rows(
+    table: Table, kept: Any, gaps: Mapping[str, Array | None], weights: Any, missing: str
+) -> tuple[Any, Array | None, Dropped]:
+    """Among the ``kept`` rows, the positions of those that are complete and have weight.
+
+    Also returns their weights and the count of the rest. ``gaps`` marks what each variable lacks.
+    """
+    gaps = {name: absent for name, absent in gaps.items() if absent is not None and absent.any()}
+    values = None
+    if weights is not None:
+        values = _weights(table, kept, weights, gaps)
+        if np.isnan(values).any():
+            gaps["weights"] = np.isnan(values)
+    if gaps and missing == "raise":
+        raise DataError(
+            f"Values are missing (NaN) in {listing(gaps)}. Fill them in, or pass missing='drop' to leave out "
+            "those rows."
+        )
+    absent = np.logical_or.reduce(list(gaps.values())) if gaps else np.False_
+    weightless = np.False_ if values is None else (values == 0) & ~absent
+    dropped = Dropped(int(absent.sum()), int(weightless.sum()))
+    used = np.flatnonzero(~(absent | weightless)) if any(dropped) else slice(None)
+    return used, None if values is None else values[used].copy(), dropped
+
+
+def _weights(table: Table, kept: Any, given: Any, gaps: Mapping[str, Any]) -> Array:
+    """The weights of the kept rows. A Series need not cover the rows that are dropped anyway."""
+    if gaps and isinstance(given, pd.Series) and table.labelled and len(given) < len(table):
+        complete = ~np.logical_or.reduce(list(gaps.values()))
+        values = np.ones(len(complete))
+        values[complete] = _weights(table, np.arange(len(table))[kept][complete], given, {})
+        return values
+    name = given if isinstance(given, str) else "weights"
+    values = numbers(name, aligned(table, kept, given, "weights"), table.index).values[:, 0]
+    wrong = (values < 0) | np.isinf(values)
+    if wrong.any():
+        raise DataError(
+            f"Weights must be finite and not negative, but {name!r} is {values[wrong][0]} in row "
+            f"{table.index[kept][wrong].tolist()[0]!r} and wrong in {count(int(wrong.sum()), 'row')} in all. "
+            "Correct them; a weight of 0 leaves a row out."
+        )
+    return values
+
+
+def require_rows(rows: int, dropped: Dropped, gaps: Mapping[str, Array | None]) -> None:
+    """Refuse a sample with no rows."""
+    if rows:
+        return
+    if not any(dropped):
+        raise DataError("There are no rows to fit. Check the data, and any filter or subset.")
+    lacking = {name: absent.sum() for name, absent in gaps.items() if absent is not None and absent.any()}
+    where = f", mostly in {max(lacking, key=lacking.__getitem__)!r}," if lacking else ""
+    raise DataError(
+        f"There are no rows to fit: {dropped.missing:,} have missing values{where} and "
+        f"{dropped.zero_weight:,} "
+        "have zero weight. Fill in the gaps, or leave out the emptiest variable."
+    )

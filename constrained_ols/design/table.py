@@ -1,0 +1,233 @@
+"""The user's data, in whatever container, as pandas columns of a few plain types."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, suggestion
+
+_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+
+
+def tidy(column: pd.Series) -> pd.Series:
+    """The same values as float64, int64, bool, ``boolean`` (if it has gaps), text, categories or dates.
+
+    Numbers with gaps are always float64 with NaN, and small integers are widened so they can't overflow.
+    """
+    dtype = column.dtype
+    plain = isinstance(dtype, np.dtype)
+    if plain and dtype in (np.float64, np.int64, np.bool_):
+        return column
+    if isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
+        return column
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        levels = column.array.__arrow_array__().combine_chunks().dictionary.to_pylist()
+        values = pd.Categorical(column.to_numpy(object, na_value=None), categories=levels)
+        return pd.Series(values, index=column.index, name=column.name)
+    kind = dtype.kind
+    if kind == "O":
+        column = column.astype(object)
+        kind = _kind_of_objects(column)
+    if kind == "b":
+        return column.astype("boolean" if column.hasnans else bool)
+    if (
+        kind in "iu"
+        and not column.hasnans
+        and (column.empty or -(2**63) <= column.min() <= column.max() < 2**63)
+    ):
+        return column.astype(np.int64)
+    if kind in "iuf":
+        values = column.to_numpy(na_value=np.nan, dtype=object if dtype.kind == "O" else float).astype(float)
+        return pd.Series(values, index=column.index, name=column.name, copy=False)
+    return column
+
+
+def _kind_of_objects(column: pd.Series) -> str:
+    inferred = pd.api.types.infer_dtype(column, skipna=True)
+    if inferred in ("mixed", "mixed-integer", "unknown-array"):
+        return "f" if all(isinstance(value, Real | Decimal) for value in column.dropna()) else "O"
+    return {"boolean": "b", "integer": "i"}.get(inferred, "f" if inferred in _NUMERIC_OBJECTS else "O")
+
+
+def is_partitioned(data: Any) -> bool:
+    """Whether this is a Dask collection."""
+    return hasattr(type(data), "__dask_graph__")
+
+
+class Table:
+    """Named columns on one index. ``labelled`` says whether that index is the user's own."""
+
+    def __init__(self, source: Any, index: pd.Index, labelled: bool) -> None:
+        self._source, self.index, self.labelled = source, index, labelled
+
+    @classmethod
+    def of(cls, data: Any) -> Table:
+        """Wrap a pandas frame, a mapping of columns, a structured array, or a polars or Arrow table."""
+        if isinstance(data, pd.DataFrame):
+            return cls(data.copy(deep=False), data.index, True)
+        if (
+            isinstance(data, pd.Series)
+            and data.index.inferred_type == "string"
+            and data.name not in data.index
+        ):
+            return cls.of(dict(data))  # One row of a frame.
+        if isinstance(data, pd.Series):
+            return cls.of(data.to_frame())
+        if isinstance(data, Mapping):
+            return cls._of_mapping(dict(data))
+        if isinstance(data, np.ndarray) and data.dtype.names:
+            return cls.of({name: data[name] for name in data.dtype.names})
+        if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+            return cls.of(pd.DataFrame(data))
+        columns = _NativeColumns(data)
+        return cls(columns, pd.RangeIndex(len(columns.frame)), False)
+
+    @classmethod
+    def _of_mapping(cls, data: dict[Any, Any]) -> Table:
+        series = [value for value in data.values() if isinstance(value, pd.Series)]
+        if series:
+            return cls(data, series[0].index, True)
+        lengths = Counter(len(value) for value in data.values() if pd.api.types.is_list_like(value))
+        return cls(data, pd.RangeIndex(max(lengths, key=lengths.__getitem__, default=1)), False)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def names(self) -> list[Any]:
+        """The names of the columns."""
+        return list(self._source)
+
+    @cached_property
+    def _spellings(self) -> dict[str, Any]:
+        """Python reads the names in a formula in NFKC form, so that is how they must be found."""
+        return {unicodedata.normalize("NFKC", str(name)): name for name in self._source}
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self._source or unicodedata.normalize("NFKC", str(name)) in self._spellings
+
+    def __getitem__(self, name: Any) -> Any:
+        """A tidy column, or a two-dimensional entry of a mapping as it is."""
+        if name not in self:
+            raise self.unknown(name)
+        own = name if name in self._source else self._spellings[unicodedata.normalize("NFKC", str(name))]
+        values = self._source[own]
+        if isinstance(self._source, pd.DataFrame):
+            if values.ndim > 1:
+                raise DataError(
+                    f"The data has {values.shape[1]} columns named {name!r}. Rename or drop the extras."
+                )
+            return tidy(values)
+        return self.conform(values, repr(name))
+
+    def conform(self, values: Any, what: str) -> Any:
+        """``values`` as a tidy column of this table; one value stands for all rows."""
+        if isinstance(values, pd.Series | pd.DataFrame):
+            if len(values) == len(self) and not values.index.equals(self.index):
+                values = values.iloc[self.locate(values.index, what)].set_axis(self.index)
+        elif not pd.api.types.is_list_like(values):
+            values = pd.Series(
+                np.asarray(values).item() if isinstance(values, np.ndarray) else values, self.index
+            )
+        elif isinstance(values, np.ma.MaskedArray):
+            values = pd.DataFrame(values) if values.ndim > 1 else pd.Series(values)
+            values = values.set_axis(self.index) if len(values) == len(self) else values
+        elif np.ndim(values) > 1:
+            values = np.asarray(values)
+        elif len(values) == len(self):
+            values = pd.Series(values, index=self.index, copy=False)
+        if len(values) != len(self):
+            raise DataError(
+                f"{what} has {len(values):,} rows but the data has {len(self):,}. Make them match."
+            )
+        return tidy(values) if isinstance(values, pd.Series) else values
+
+    def locate(self, index: pd.Index, what: str, wanted: Any = slice(None)) -> Any:
+        """Where the ``wanted`` rows of this table stand in something that has ``index``."""
+        if len(index) == len(self) and (not self.labelled or index.equals(self.index)):
+            return wanted
+        labels = self.index[wanted]
+        if index.equals(labels):
+            return slice(None)
+        if not (index.is_unique and self.index.is_unique):
+            raise DataError(
+                f"{what} can't be aligned with the data: their indexes differ and hold repeated labels. "
+                "Make it a column of the data, or pass .to_numpy() to match by position."
+            )
+        positions = index.get_indexer(labels)
+        if (positions < 0).any():
+            raise DataError(
+                f"The index of {what} lacks {(positions < 0).sum():,} of the data's rows, such as "
+                f"{labels[positions < 0].tolist()[0]!r}. Give it the data's index, or pass .to_numpy() "
+                "to match by position."
+            )
+        return positions
+
+    def unknown(self, name: Any) -> DataError:
+        """The error for a name that is no column."""
+        names = [str(column) for column in self._source]
+        advice = suggestion(str(name), names)
+        if any(separator in column and str(name) in column for column in names for separator in ";\t|"):
+            advice = (
+                f"The columns look unsplit ({names[0]!r}): pass the file's separator to read_csv as sep=."
+            )
+        elif (
+            sum(column.startswith("Unnamed: ") for column in names) > 1
+            or len(names) == 1 < self.index.nlevels
+        ):
+            advice += " If the file has title rows above its header, pass skiprows= to read_csv."
+        elif name in self.index.names:
+            advice = "It is the index: call reset_index() on the data."
+        elif " " in advice.partition("'")[2].partition("'")[0]:
+            advice += ' In a formula, write a name with spaces as Q("net sales").'
+        return DataError(f"The data has no column named {name!r}. {advice}")
+
+
+class _NativeColumns(Mapping[str, Any]):
+    """The columns of a polars or Arrow table, converted only when they are used."""
+
+    def __init__(self, data: Any) -> None:
+        import narwhals
+
+        try:
+            self.frame = narwhals.from_native(data, eager_only=True)
+        except TypeError:
+            raise DataError(
+                f"Can't read columns from a {type(data).__name__}. Give a pandas, polars or pyarrow table or "
+                "a dict of columns; call .collect() on a lazy frame."
+            ) from None
+        except narwhals.exceptions.DuplicateError as error:
+            raise DataError(
+                f"The data has duplicate column names. Rename or drop the extras. {error}"
+            ) from None
+
+    def __getitem__(self, name: str) -> Any:
+        import narwhals
+
+        column = self.frame[name]
+        # Only these list their levels in an order that the user chose.
+        if column.dtype == narwhals.Enum or (
+            column.dtype == narwhals.Categorical and self.frame.implementation.is_pyarrow()
+        ):
+            return pd.Categorical(column.to_list(), categories=column.cat.get_categories().to_list())
+        return (
+            pd.Categorical(column.to_numpy()) if column.dtype == narwhals.Categorical else column.to_numpy()
+        )
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.frame.columns
+
+    def __iter__(self) -> Any:
+        return iter(self.frame.columns)
+
+    def __len__(self) -> int:
+        return len(self.frame.columns)
