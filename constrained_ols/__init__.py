@@ -1,0 +1,28 @@
+"""Least squares under linear constraints on the coefficients."""
+
+from . import datasets
+from .batch.collection import FitCollection
+from .constraints.points import passes_through
+from .errors import ConstrainedOLSError, ConstraintError, DataError, IdentificationError
+from .inference.outcome import HypothesisTest
+from .model import ConstrainedOLS, creg_coeff
+from .report.compare import compare
+from .results import ConstrainedResults
+from .storage.loading import load
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConstrainedOLS",
+    "ConstrainedOLSError",
+    "ConstrainedResults",
+    "ConstraintError",
+    "DataError",
+    "FitCollection",
+    "HypothesisTest",
+    "IdentificationError",
+    "compare",
+    "creg_coeff",
+    "datasets",
+    "load",
+    "passes_through",
+]

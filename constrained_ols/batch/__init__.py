@@ -1,0 +1,1 @@
+"""Many fits, and data larger than memory, on the same core."""

@@ -1,0 +1,318 @@
+"""A sample whose rows are the partitions of a Dask DataFrame.
+
+Each pass builds a partition's design on the worker that holds it, and runs the same block
+functions as a fit in memory. Only their small results travel.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from itertools import chain, pairwise
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import patsy
+from dask.dataframe.utils import make_meta
+from dask.diagnostics import ProgressBar
+from distributed import Client
+from distributed import progress as show_progress
+
+from ..core.covariance import cluster_codes
+from ..core.factor import Factor, factorize
+from ..core.linalg import Array, column_norms
+from ..core.rows import Block, Rows, merge
+from ..design.ambiguity import check_distinct, is_text
+from ..design.builtins import builtin_name, categories
+from ..design.evaluate import Scope, UnlearnedError
+from ..design.expression import compile_factor
+from ..design.formula import Formula, parse_formula
+from ..design.from_formula import Evaluated, recipe_for
+from ..design.recipe import Recipe
+from ..design.row_by_row import across_partitions
+from ..design.sample import Sample, require_labels
+from ..design.selection import Dropped, require_rows, split_ways
+from ..design.table import Table, is_partitioned, tidy
+from ..design.values import label_codes
+from ..errors import DataError, changed_error
+from ..progress import DELAY_SECONDS
+
+_MERGED_AT_ONCE = 8
+_FETCHED_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Turns one partition into rows. It is sent to the workers."""
+
+    formula: Formula
+    scope: Scope
+    weights: str | None
+    missing: str
+    recipe: Recipe | None = None
+    clusters: dict[str, pd.Index] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.scope.columns, *filter(None, [self.weights]), *self.clusters]))
+
+    def evaluate(self, part: pd.DataFrame) -> Evaluated | None:
+        if not len(part):
+            return None
+        table = Table.of(part)
+        columns = {name: table[name] for name in self.scope.columns}
+        evaluated = Evaluated(self.formula, self.scope, columns, table, learning=False)
+        return evaluated.select(table, slice(None), self.weights, self.missing)
+
+    def rows(self, part: pd.DataFrame) -> tuple[Rows | None, pd.Index]:
+        evaluated = self.evaluate(part)
+        if not evaluated or not self.recipe:
+            return None, part.index[:0]
+        rows, ways = evaluated.rows(self.recipe), []
+        for name, known in self.clusters.items():
+            codes, labels = label_codes(tidy(part[name]).iloc[evaluated.used])
+            ways.append(np.append(known.get_indexer(labels), -1)[codes])
+            require_labels(name, int((ways[-1] < 0).sum()))
+        if ways:
+            rows = replace(
+                rows, clusters=cluster_codes(ways, list(map(len, self.clusters.values())), complete=False)
+            )
+        return rows, part.index[evaluated.used]
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedSample(Sample):
+    """A ``Sample`` that holds a lazy ``frame`` in place of rows.
+
+    ``seen`` keeps a digest of each partition from the first pass, for later passes to check.
+    """
+
+    frame: Any = None
+    reader: Any = None
+    progress: bool = True
+    seen: dict[int, Array] = field(default_factory=dict)
+
+    def rows(self, purpose: str = "This") -> Rows:
+        """Refuse what needs the rows all at once or in order."""
+        raise DataError(
+            f"{purpose} needs all the rows in memory and in order, and these are in Dask partitions. "
+            "Call .compute() on the data, or on a sample of it, and fit that."
+        )
+
+    def showing(self, progress: bool) -> Sample:
+        """A copy for one fit."""
+        return replace(self, progress=progress, seen={})
+
+    def source(self) -> PartitionedSample:
+        """Passes go through ``fold``."""
+        return self
+
+    def _run(self, function: Callable[[Rows], Any]) -> Any:
+        parts = self.frame[self.reader.columns].to_delayed()
+        tasks = [
+            _task(_on_rows, self.reader, function, number, self.seen.get(number))(part)
+            for number, part in enumerate(parts)
+        ]
+        result, digests = _merged(tasks, self.progress)
+        if result is None:
+            raise changed_error()
+        self.seen.update(digests)
+        return result
+
+    def fold(self, function: Callable[[Block], Any], least: int = 0, lead: int = 0) -> Any:
+        """Apply ``function`` to each block of each partition and merge the results in order."""
+        return self._run(partial(Rows.fold, function=function, least=least))
+
+    def factorize(self) -> Factor:
+        """Merge the factors of the partitions."""
+        return self._run(factorize)
+
+    def lazily(self, function: Callable[[Block], Array]) -> Any:
+        """A Dask Series with a value for each row in use."""
+        piece = partial(_per_row, self.reader, function, dict(self.seen))
+        numbered = lambda part, partition_info=None: piece(part, partition_info["number"])  # noqa: E731
+        return self.frame[self.reader.columns].map_partitions(numbered, meta=(None, float))
+
+    def clustered(self, groups: Any) -> tuple[Sample, tuple[str, ...], int]:
+        """Learn each way's labels over all partitions, so that workers number them alike."""
+        frame, clusters = self.frame, {}
+        for way in [groups] if is_partitioned(groups) else split_ways(groups, "groups", most=2):
+            frame, name = _with_column(frame, way, "groups")
+            labels = _merged([_task(_distinct)(part) for part in frame[name].to_delayed()], self.progress)
+            if is_text(make_meta(frame[name])):
+                check_distinct(name, list(labels))
+            clusters[name] = pd.Index(list(labels))
+        sample = replace(self, frame=frame, reader=replace(self.reader, clusters=clusters))
+        return sample, tuple(clusters), max(map(len, clusters.values()))
+
+
+def sample_from_partitions(
+    text: str, data: Any, weights: Any, subset: Any, missing: str, caller: patsy.EvalEnvironment
+) -> Sample:
+    """Learn transforms and levels over all partitions."""
+    if not hasattr(data, "columns") or not (subset is None or is_partitioned(subset)):
+        raise DataError(
+            "With Dask, data must be a DataFrame and subset a Dask mask such as data.year > 2000."
+        )
+    formula, data = parse_formula(text), data if subset is None else data[subset]
+    if weights is not None:
+        data, weights = _with_column(data, weights, "weights")
+    table = Table.of(make_meta(data))
+    scope, _ = Scope.bind(formula.factors, table, caller)
+    local = scope.namespace
+    # patsy's contrasts can't be pickled, and only the layout needs them.
+    scope.namespace = {name: None if builtin_name(type(value)) else value for name, value in local.items()}
+    scope.partitioned = True
+    for code in formula.factors:
+        _learn_transforms(code, scope, data)
+    reader = _Reader(formula, scope, weights, missing)
+    found = _merged(
+        [_task(_survey, reader)(part) for part in data[reader.columns].to_delayed()], progress=True
+    )
+    rows, dropped, surveys, examples = found or [0, (0, 0), [], []]
+    dropped = Dropped(*map(int, dropped))
+    require_rows(rows, dropped, {})
+    example, named = Table.of(examples[0]), {}
+    for survey in surveys:
+        columns = {name: example[name] for name in scope.columns}
+        value = replace(scope, namespace=local).evaluate(survey.code, columns, example)
+        named[survey.code] = replace(survey, contrast=categories(value).contrast)
+    recipe = recipe_for(text, formula, scope, named)
+    vocabulary = recipe.layout.vocabulary
+    return PartitionedSample(
+        None,
+        vocabulary,
+        formula.response,
+        table,
+        slice(None),
+        pd.Index(vocabulary.names),
+        dropped,
+        weighted=weights is not None,
+        recipe=recipe,
+        frame=data,
+        reader=replace(reader, recipe=recipe),
+    )
+
+
+def _with_column(frame: Any, given: Any, what: str) -> tuple[Any, str]:
+    """The frame with ``given`` among its columns, and the name of that column."""
+    if isinstance(given, str):
+        if given not in frame.columns:
+            raise Table.of(make_meta(frame)).unknown(given)
+        return frame, given
+    if not is_partitioned(given):
+        raise DataError(f"With a Dask DataFrame, {what} must be a column's name or a Dask Series.")
+    name = f"{what}[{given.name}]"
+    return frame.assign(**{name: given}), name
+
+
+def _learn_transforms(code: str, scope: Scope, data: Any) -> None:
+    """Stream each transform's arguments through it, innermost transform first."""
+    expression = compile_factor(code)
+    for name in set(expression.indexed) & set(scope.columns):
+        raise across_partitions(code, f"{name}[...]")
+    if expression.bytecode is None:
+        return
+    parts = data[scope.variables([code])].to_delayed()
+
+    def pending() -> Iterator[Any]:
+        """The calls that still lack state. The first partition alone shows when there are none."""
+        for start, stop in pairwise([0, *range(1, len(parts), _FETCHED_AT_ONCE), len(parts)]):
+            for found in dask.compute(*map(_task(_unlearned, scope, code), parts[start:stop])):
+                if found is False:
+                    return
+                if found:
+                    yield found
+
+    while first := next(calls := pending(), None):
+        site, transform, *chunk = first
+        scope.learn((code, site), transform, chain([chunk], (call[2:] for call in calls if call[0] == site)))
+
+
+def _task(function: Callable[..., Any], *args: Any) -> Any:
+    return dask.delayed(partial(function, *args), pure=False)
+
+
+def _merged(tasks: list[Any], progress: bool) -> Any:
+    """Merge the tasks' results in order, in a tree, with Dask's own bar if that takes long."""
+    while len(tasks) > 1:
+        tasks = [
+            _task(_merge_all)(*tasks[i : i + _MERGED_AT_ONCE]) for i in range(0, len(tasks), _MERGED_AT_ONCE)
+        ]
+    if not progress:
+        return tasks[0].compute()
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    if not isinstance(client, Client):
+        with ProgressBar(minimum=DELAY_SECONDS):
+            return tasks[0].compute()
+    future = client.compute(tasks[0])
+    try:
+        return future.result(timeout=DELAY_SECONDS)
+    except TimeoutError:
+        show_progress(future, notebook=False)
+        return future.result()
+
+
+def _merge_all(*results: Any) -> Any:
+    return reduce(merge, results)
+
+
+def _unlearned(scope: Scope, code: str, part: pd.DataFrame) -> Any:
+    """The first call that lacks state; False if none does; None if this partition has nothing to show."""
+    table = Table.of(part)
+    try:
+        if len(part):
+            scope.evaluate(code, {name: table[name] for name in scope.variables([code])}, table)
+            return False
+    except UnlearnedError as error:
+        if len(error.call.index):
+            return error.site, error.transform, error.call.args, error.call.kwargs
+    return None
+
+
+def _survey(reader: _Reader, part: pd.DataFrame) -> Any:
+    evaluated = reader.evaluate(part)
+    if evaluated is None:
+        return None
+    if not len(evaluated):
+        return [0, np.array(evaluated.dropped), None, None]
+    surveys = [replace(survey, contrast=None) for survey in evaluated.surveys().values()]
+    example = part.iloc[evaluated.used].head(1).copy()
+    return [len(evaluated), np.array(evaluated.dropped), surveys, (example,)]
+
+
+def _distinct(column: pd.Series) -> Counter[Any]:
+    return Counter(label_codes(tidy(column))[1])
+
+
+def _digest(rows: Rows | None, expected: Array | None) -> Array:
+    """Sums that a change to the rows would alter, but a change of their order would not."""
+    digest = np.zeros(1)
+    if rows is not None:
+        weights = 0.0 if rows.weights is None else rows.weights.sum()
+        digest = np.array([len(rows), weights, rows.endog @ rows.endog, *column_norms(rows.exog)])
+        products = rows.endog @ rows.exog  # Scaled to at most 1, then moved clear of zero.
+        digest = np.append(digest, 2 + products / np.maximum(digest[3:] * np.sqrt(digest[2]), 1e-300))
+    if expected is not None and (len(digest) != len(expected) or not np.allclose(digest, expected, 1e-11, 0)):
+        raise changed_error()
+    return digest
+
+
+def _on_rows(
+    reader: _Reader, function: Callable[[Rows], Any], number: int, expected: Any, part: pd.DataFrame
+) -> Any:
+    rows, _ = reader.rows(part)
+    digest = _digest(rows, expected)
+    return [None if rows is None else function(rows), ((number, digest),)]
+
+
+def _per_row(
+    reader: _Reader, function: Callable[[Block], Array], seen: dict[int, Any], part: pd.DataFrame, number: int
+) -> pd.Series:
+    rows, index = reader.rows(part)
+    _digest(rows, seen.get(number))
+    return pd.Series([] if rows is None else function(rows.block(0, len(rows))), index, dtype=float)

@@ -1,0 +1,1 @@
+"""Labelled estimates, tests, predictions, influence and the bootstrap."""

@@ -1,0 +1,115 @@
+"""Tests between two fits, one of which is a special case of the other."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.estimate import Fit
+from ..core.factor import Factor
+from ..core.linalg import Array, column_norms, ratio, triangular
+from ..core.rows import Block
+from ..errors import ConstraintError, DataError
+from .coefficients import Coefficients
+from .outcome import chi2_test, f_test
+
+NESTED_TOLERANCE = 1e-10
+
+
+class _Side(NamedTuple):
+    """A fit's rows, and its fitted values as ``exog @ directions @ [gamma, 1]``."""
+
+    endog: Array
+    exog: Array
+    weights: Array
+    directions: Array
+
+
+def compare_f_test(larger: Coefficients, smaller: Any) -> tuple[float, float, int]:
+    """The classical F statistic, its p-value, and the difference in degrees of freedom."""
+    rise, df = _rise(larger, smaller, "compare_f_test()")
+    test = f_test(ratio(rise, larger.scale), df, larger.df_resid)
+    return test.statistic, test.pvalue, df
+
+
+def compare_lr_test(larger: Coefficients, smaller: Any) -> tuple[float, float, int]:
+    """The likelihood-ratio statistic, its p-value, and the difference in degrees of freedom."""
+    rise, df = _rise(larger, smaller, "compare_lr_test()")
+    test = chi2_test(larger.nobs * np.log1p(ratio(rise, larger.ssr if larger.df_resid else np.nan)), df)
+    return test.statistic, test.pvalue, df
+
+
+def same_rows(first: Any, second: Any) -> bool:
+    """Whether two results of either library used the same rows, as far as their labels show."""
+    labels = [result.model.data.row_labels for result in (first, second)]
+    return first.nobs == second.nobs and (
+        labels[0] is None or labels[1] is None or labels[0].equals(labels[1])
+    )
+
+
+def _rise(larger: Coefficients, smaller: Any, name: str) -> tuple[float, int]:
+    for result in (larger, smaller):
+        if isinstance(result, Coefficients):
+            result._require_equalities(name, "restriction_test()")
+    df = int(smaller.df_resid - larger.df_resid)
+    if not _is_nested(larger, smaller):
+        hint = (
+            f"Call it on the larger fit: larger.{name[:-1]}smaller)"
+            if df < 0
+            else "Compare them by AIC or BIC"
+        )
+        raise ConstraintError(f"The fit passed to {name} is not nested in this one. {hint}.")
+    if not df:
+        raise ConstraintError(
+            f"The two fits are the same model, so {name} has nothing to test. Pass a smaller one."
+        )
+    if {larger.cov_type, smaller.cov_type} != {"nonrobust"}:
+        message = f"{name} assumes classical errors. For a robust test use f_test() or restriction_test()."
+        warnings.warn(message, stacklevel=4)
+    return max(smaller.ssr - larger.ssr, 0.0), df
+
+
+def _directions(fit: Fit) -> Array:
+    reduction = fit.equality.solution.reduction
+    return np.column_stack([reduction.basis, reduction.offset])
+
+
+def _side(result: Any) -> _Side:
+    if isinstance(result, Coefficients):
+        result._fitted.unchanged().rows("A test between separate fits")
+        directions = _directions(result._fit)
+    else:
+        directions = np.eye(len(result.params), len(result.params) + 1)
+    model = result.model
+    weights = getattr(model, "weights", None)
+    return _Side(model.endog, model.exog, np.ones(1) if weights is None else weights, directions)
+
+
+def _is_nested(larger: Coefficients, smaller: Any) -> bool:
+    """Whether every fit that the smaller model can make, the larger can too."""
+    if isinstance(smaller, Coefficients) and smaller._fit.factor is larger._fit.factor:
+        design = larger._fit.factor.table[:, 1:-1]
+        outer, inner, both = _directions(larger._fit), _directions(smaller._fit), np.hstack([design, design])
+    else:
+        first, second = _side(larger), _side(smaller)
+        alike = same_rows(larger, smaller) and np.array_equal(first.endog, second.endog)
+        if not alike or np.any(first.weights != second.weights):
+            raise DataError(
+                f"The fits use different rows, responses or weights ({larger.nobs:,} and "
+                f"{int(smaller.nobs):,} "
+                "rows). Drop the rows that either lacks, and fit both to the same response."
+            )
+        outer, inner = first.directions, second.directions
+
+        def share(block: Block) -> Factor:
+            return Factor(triangular(np.hstack([block.exog, second.exog[block.place]])), len(block.endog))
+
+        both = larger._sample.rows().fold(share).table
+    left, right = both[:, : len(outer)], both[:, len(outer) :]
+    wanted, sizes = right @ inner, column_norms(right) @ np.abs(inner)
+    wanted[:, -1] -= left @ outer[:, -1]
+    sizes[-1] += column_norms(left) @ np.abs(outer[:, -1])
+    span = np.linalg.qr(left @ outer[:, :-1])[0]
+    return bool((column_norms(wanted - span @ (span.T @ wanted)) <= NESTED_TOLERANCE * sizes).all())

@@ -1,0 +1,1 @@
+"""Table content, built once; its renderers; and plots."""

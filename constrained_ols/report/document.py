@@ -1,0 +1,146 @@
+"""Tables of text with notes, and the five ways to write them out."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+from tabulate import LATEX_ESCAPE_RULES, tabulate
+
+NO_MATHJAX = "tex2jax_ignore mathjax_ignore"  # Or a name between dollar signs is typeset as mathematics.
+_LEAST_WIDTH = 78
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|inf)(e[-+]?\d+)?")
+_STANDARD_ERROR = re.compile(rf"\(({_NUMBER.pattern})\)")
+_MARKDOWN = re.compile(r"[\\`*_\[\]|~$]")
+# Colours are inherited, so the tables read in light and dark themes alike.
+_STYLE = (
+    "<style>.constrained-ols table{border-collapse:collapse;margin:0 0 .8em;table-layout:auto;color:inherit;"
+    "border-top:1.5px solid;border-bottom:1.5px solid;font-variant-numeric:tabular-nums}"
+    ".constrained-ols thead{border-bottom:1px solid}"
+    ".constrained-ols td,.constrained-ols th{padding:.15em .7em;text-align:left}"
+    ".constrained-ols p{margin:.2em 0;max-width:52em}.constrained-ols p.note{font-size:.9em}</style>"
+)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One table of cells. Without a ``header`` its columns are labels and values in turn."""
+
+    rows: Sequence[Sequence[str]]
+    header: Sequence[str] = ()
+
+    def render(
+        self, style: str, clean: Callable[[str], str] = str, header: Sequence[str] | None = None
+    ) -> str:
+        """The table in one of tabulate's styles."""
+        rows = [[clean(_one_line(cell)) for cell in row] for row in self.rows]
+        labels = [clean(_one_line(cell)) for cell in self.header] if header is None else header
+        align = ["right" if (j if self.header else j % 2) else "left" for j in range(len(rows[0]))]
+        return tabulate(rows, labels, style, disable_numparse=True, colalign=align)
+
+    def lines(self, width: int = 0) -> list[str]:
+        """Plain text, with the label columns widened to fill ``width``."""
+        header = [_one_line(cell) for cell in self.header] or [""] * len(self.rows[0])
+        lines = self.render("simple", header=header).split("\n")
+        spare, labels = width - len(lines[1]), range(0, 1 if self.header else len(header), 2)
+        if spare > 0:
+            widths = [len(rule) for rule in lines[1].split()]
+            for order, j in enumerate(labels):  # tabulate keeps two spaces beside each heading.
+                header[j] = header[j].ljust(widths[j] - 2 + (spare + order) // len(labels))
+            lines = self.render("simple", header=header).split("\n")
+        return [lines[0], "-" * len(lines[1]), *lines[2:]] if self.header else lines[2:]
+
+
+class Document:
+    """A summary or comparison. Names are escaped in each format, so they always stay text."""
+
+    def __init__(self, title: str, grids: Sequence[Grid], notes: Sequence[str], frame: pd.DataFrame) -> None:
+        self._title, self._grids, self._frame = _one_line(title), grids, frame
+        self.notes = [_one_line(note) for note in notes]
+
+    @property
+    def tables(self) -> list[pd.DataFrame]:
+        """Each table's cells as they are shown."""
+        return [pd.DataFrame(grid.rows, columns=grid.header or None) for grid in self._grids]
+
+    def as_frame(self) -> pd.DataFrame:
+        """The numbers, unrounded."""
+        return self._frame.copy()
+
+    def as_text(self) -> str:
+        """Plain text in fixed-width columns."""
+        width = max(_LEAST_WIDTH, *(len(line) for grid in self._grids for line in grid.lines()))
+        lines = [self._title.center(width).rstrip()] if self._title else []
+        for grid in self._grids:
+            lines += ["=" * width, *grid.lines(width)]
+        lines.append("=" * width)
+        for number, note in enumerate(self.notes, 1):
+            lines += textwrap.wrap(f"[{number}] {note}", min(width, 100), subsequent_indent="    ")
+        return "\n".join(lines)
+
+    def as_html(self) -> str:
+        """An HTML fragment."""
+        parts = [f"<p><strong>{html.escape(self._title)}</strong></p>"] if self._title else []
+        parts += [grid.render("html") for grid in self._grids]
+        parts += [f'<p class="note">{html.escape(note)}</p>' for note in self.notes]
+        return "\n".join([f'<div class="constrained-ols {NO_MATHJAX}">', _STYLE, *parts, "</div>"])
+
+    def as_latex(self) -> str:
+        """LaTeX, to put in a table environment. It needs the booktabs package."""
+        parts = [rf"\textbf{{{_latex(self._title)}}}"] if self._title else []
+        parts += [grid.render("latex_booktabs") for grid in self._grids]
+        if self.notes:
+            notes = " ".join(map(_latex, self.notes))
+            parts.append(rf"\parbox{{0.9\linewidth}}{{\footnotesize {notes}}}")
+        body = "\n\n\\medskip\n".join(parts).replace("|", r"\textbar{}")
+        # After \\, LaTeX would read a row's leading [ or * as an option.
+        return "\\begin{center}\n" + re.sub(r"(?m)^ ([\[*])", r" {}\1", body) + "\n\\end{center}"
+
+    def as_markdown(self) -> str:
+        """Markdown with pipe tables."""
+        parts = [f"**{_markdown(self._title)}**"] if self._title else []
+        for grid in self._grids:
+            parts.append(grid.render("pipe", _markdown, None if grid.header else [""] * len(grid.rows[0])))
+        return "\n\n".join([*parts, *map(_markdown, self.notes)])
+
+    def as_csv(self) -> str:
+        """CSV in which no cell can run as a spreadsheet formula."""
+        out = io.StringIO()
+        writer = csv.writer(out, lineterminator="\n")
+        for grid in self._grids:
+            writer.writerows(map(_csv_row, [grid.header, *grid.rows] if grid.header else grid.rows))
+            writer.writerow([])
+        writer.writerows(_csv_row([note]) for note in self.notes)
+        return out.getvalue()
+
+    __str__ = __repr__ = as_text
+    _repr_html_ = as_html
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f\x85\u2028\u2029]", " ", str(text))
+
+
+def _latex(text: str) -> str:
+    return "".join(LATEX_ESCAPE_RULES.get(character, character) for character in text)
+
+
+def _markdown(text: str) -> str:
+    return html.escape(_MARKDOWN.sub(r"\\\g<0>", text), quote=False)
+
+
+def _csv_row(row: Sequence[str]) -> list[str]:
+    cells: list[str] = []
+    for cell in map(_one_line, row):
+        # A spreadsheet would read a standard error in brackets as a negative number.
+        if not row[0] and (error := _STANDARD_ERROR.fullmatch(cell)):
+            cell, cells[0] = error.group(1), "(std err)"
+        formula = cell.lstrip()[:1] in ("=", "+", "-", "@") and not _NUMBER.fullmatch(cell)
+        cells.append("'" + cell if formula else cell)
+    return cells

@@ -1,0 +1,125 @@
+"""The fitted curves along one variable."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, listing, shorten, suggestion
+from ..inference.coefficients import Coefficients
+from ..inference.prediction import get_prediction
+from .canvas import RESTRICTED, UNRESTRICTED, cloud, literal, panel, restricted_label
+
+_GRID_POINTS = 300
+_MOST_LEVELS = 60
+
+
+def plot_fit(
+    result: Coefficients,
+    free: Coefficients,
+    variable: str | None,
+    at: Mapping[str, Any],
+    alpha: float,
+    ax: Any,
+) -> Any:
+    """Draw the data and both fits."""
+    variables, discrete = _variables(result)
+    if not variables:
+        raise DataError("The model has no variable to plot along. Use plot_coefficients().")
+    variable = variable or next((name for name in variables if name not in discrete), next(iter(variables)))
+    for name in (variable, *at):
+        if name not in variables:
+            raise DataError(f"The model has no variable named {name!r}. {suggestion(name, variables)}")
+    values = variables[variable]
+    held = {
+        name: at.get(name, _typical(column, name in discrete))
+        for name, column in variables.items()
+        if name != variable
+    }
+    by_level = variable in discrete and (values.dtype.kind not in "if" or values.nunique() <= 12)
+    if variable in discrete:
+        x, grid = pd.factorize(values, sort=True)
+        if by_level and len(grid) > _MOST_LEVELS:
+            raise DataError(
+                f"{variable!r} has {len(grid):,} levels, too many to plot along. Choose another variable."
+            )
+        places = np.arange(len(grid)) if by_level else np.asarray(grid, dtype=float)
+        x = np.where(x < 0, np.nan, places[x])
+    else:
+        x = values.to_numpy(float)
+        places = grid = np.linspace(np.nanmin(x), np.nanmax(x), _GRID_POINTS)
+
+    def predicted(fit: Coefficients, where: Any) -> Any:
+        return get_prediction(fit, {variable: np.asarray(where), **held}, True, None, None)
+
+    y = result.model.endog
+    if held:
+        y = np.asarray(result._per_row("resid")) + np.interp(
+            x, places, predicted(result, grid).predicted_mean
+        )
+    if variable in at and not by_level:
+        places = grid = np.sort(np.ravel(at[variable]).astype(float))
+    ax, shown = panel(ax), ~np.isnan(x)
+    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x)) if by_level else 0.0
+    cloud(ax, (x + jitter)[shown], y[shown], "data, adjusted" if held else "data")
+    fits = [(free, "unrestricted", UNRESTRICTED, "--"), (result, restricted_label(result), RESTRICTED, "-")]
+    for side, (fit, label, color, style) in zip(
+        (0.1, -0.1), fits[:: 1 if result.model.constraints else 2], strict=False
+    ):
+        prediction = predicted(fit, grid)
+        mean, (lower, upper) = prediction.predicted_mean, prediction.conf_int(alpha=alpha).T
+        if by_level:
+            ax.errorbar(places + side, mean, [mean - lower, upper - mean], fmt="o", color=color, label=label)
+        else:
+            ax.fill_between(places, lower, upper, color=color, alpha=0.18, linewidth=0)
+            ax.plot(places, mean, style, color=color, label=label)
+    if by_level:
+        ax.set_xticks(places, map(literal, grid), rotation=0 if len(grid) <= 8 else 90)
+    where = ", ".join(
+        f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
+        for name, value in held.items()
+    )
+    ax.set(xlabel=literal(variable), ylabel=literal(result.model.endog_names))
+    ax.set_title(
+        literal(f"Fit with {1 - alpha:.0%} intervals" + f"\nat {shorten(where)}" * bool(held)),
+        fontsize="medium",
+    )
+    ax.legend(loc="upper left" if mean[-1] >= mean[0] else "upper right", fontsize="small")
+    return ax.figure
+
+
+def _variables(result: Coefficients) -> tuple[dict[str, pd.Series], set[str]]:
+    """The variables in the rows used, and which of them take only the values seen."""
+    sample = result._fitted.unchanged()
+    sample.rows("plot_fit()")
+    recipe, vocabulary = sample.recipe, sample.vocabulary
+    if recipe is None:
+        columns = zip(vocabulary.names, result.model.exog.T, strict=True)
+        return {
+            name: pd.Series(column) for j, (name, column) in enumerate(columns) if j != vocabulary.constant
+        }, set()
+    recipe.require_pointwise("plot_fit()")
+    if wide := [name for name in recipe.variables if sample.variables[name].ndim > 1]:
+        raise DataError(
+            f"plot_fit() needs single columns, and {listing(wide)} is a matrix. Use plot_coefficients()."
+        )
+    variables = {name: pd.Series(sample.variables[name]) for name in recipe.variables}
+    # A variable that is merely compared or binned, as in I(x > 2), is still continuous.
+    labels = {
+        name
+        for code in recipe.layout.levels
+        for name in recipe.scope.variables([code])
+        if _is_own_level(variables[name], recipe.layout.levels[code])
+    }
+    return variables, labels | {name for name, column in variables.items() if column.dtype.kind not in "if"}
+
+
+def _is_own_level(column: pd.Series, levels: tuple[Any, ...]) -> bool:
+    return column.nunique() <= max(len(levels), 12) or (column.dtype.kind == "i" and levels != (False, True))
+
+
+def _typical(column: pd.Series, discrete: bool) -> Any:
+    return column.mode().iloc[0] if discrete else float(column.mean())

@@ -1,0 +1,1 @@
+"""Saving and loading fits. The format is described in docs/saving.md."""
