@@ -64,6 +64,11 @@ def check_not_numbers(name: str, counts: Mapping[Any, int]) -> None:
         )
 
 
+def check_column_not_numbers(name: str, column: pd.Series) -> None:
+    """The same check on a column of any objects."""
+    check_not_numbers(name, column.dropna().astype(str).value_counts().to_dict())
+
+
 def dates_error(name: str, examples: Sequence[Any]) -> DataError:
     """The error for dates or durations used as they are."""
     return DataError(

@@ -13,12 +13,13 @@ import pandas as pd
 import patsy
 
 from ..errors import DataError
-from .ambiguity import check_distinct, check_finite, check_not_numbers, is_text
+from .ambiguity import check_column_not_numbers, check_distinct, is_text
 from .builtins import BUILTINS, builtin_name
 from .expression import CALLED, HOOK, OPERATORS, Expression, Site, compile_factor
 from .gaps import Call, apply
 from .row_by_row import require_row_by_row
 from .table import Table
+from .values import numbers
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "patsy", "builtins", "math", "constrained_ols")
 _ABSENT = object()
@@ -113,7 +114,7 @@ class Scope:
         except Exception as error:
             for name in expression.variables:
                 if is_text(values.get(name)):
-                    check_not_numbers(name, values[name].value_counts().to_dict())
+                    check_column_not_numbers(name, values[name])
             raise DataError(f"Can't evaluate {code!r}: {type(error).__name__}: {error}") from error
 
     def _hook(
@@ -131,10 +132,12 @@ class Scope:
         call = Call(function, args, kwargs, index)
         if transform := getattr(function, "__patsy_stateful_transform__", None):
             instance = transform()
+            for column in call.columns() if name in BUILTINS else ():  # These would take text and dates too.
+                numbers(str(getattr(column, "name", None) or expression.code), column, index).take(
+                    slice(None)
+                )
             if key not in self.learned:
                 complete = call.complete(call.gaps())
-                for column in complete.columns():
-                    check_finite(expression.code, np.asarray(column, dtype=float), complete.index)
                 if not learning:
                     raise UnlearnedError(number, transform, complete)
                 self.learn(key, transform, [(complete.args, complete.kwargs)])

@@ -214,13 +214,15 @@ class _NativeColumns(Mapping[str, Any]):
         import narwhals
 
         column = self.frame[name]
-        # Only these list their levels in an order that the user chose.
-        if column.dtype == narwhals.Enum or (
-            column.dtype == narwhals.Categorical and self.frame.implementation.is_pyarrow()
-        ):
-            return pd.Categorical(column.to_list(), categories=column.cat.get_categories().to_list())
+        if isinstance(column.dtype, narwhals.Enum):
+            return pd.Categorical(column.to_numpy(), categories=column.dtype.categories)
+        if column.dtype != narwhals.Categorical:
+            return column.to_numpy()
+        # An Arrow dictionary lists its levels in the user's order; a polars Categorical has none.
         return (
-            pd.Categorical(column.to_numpy()) if column.dtype == narwhals.Categorical else column.to_numpy()
+            column.to_native().to_pandas().array
+            if self.frame.implementation.is_pyarrow()
+            else pd.Categorical(column.to_numpy())
         )
 
     def __contains__(self, name: object) -> bool:

@@ -11,7 +11,14 @@ import pandas as pd
 
 from ..core.linalg import Array
 from ..errors import DataError, listing
-from .ambiguity import check_distinct, check_finite, check_not_numbers, dates_error, is_text
+from .ambiguity import (
+    check_column_not_numbers,
+    check_distinct,
+    check_finite,
+    check_not_numbers,
+    dates_error,
+    is_text,
+)
 from .builtins import Categories, categories
 from .formula import MOST_COLUMNS
 from .table import Table
@@ -173,10 +180,10 @@ def numbers(code: str, column: Any, index: pd.Index) -> Numbers:
         if kind in "mM":
             raise dates_error(code, present[:2].tolist())
         if kind != "c":
-            check_not_numbers(code, present.value_counts().to_dict())
+            check_column_not_numbers(code, present)
         if len(present):
             raise DataError(
-                f"{code!r} must be real numbers, but holds {listing(present.unique()[:3].tolist())}. "
+                f"{code!r} must be real numbers, but holds {listing(dict.fromkeys(map(str, present[:3])))}. "
                 "Convert it, for example with a comparison such as I(y == 'yes')."
             )
         column = np.full(len(column), np.nan)
