@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class ConstrainedOLSError(ValueError):
@@ -61,8 +61,10 @@ def suggestion(name: str, known: Iterable[object]) -> str:
     return f"The names are {listing(names)}." if names else ""
 
 
-def choose(value: object, options: Iterable[str], what: str) -> str:
+def choose(value: object, options: Collection[str], what: str) -> str:
     """The option that ``value`` spells, in any case."""
+    if isinstance(value, str) and value in options:
+        return value
     spelled = {option.casefold(): option for option in options}
     if isinstance(value, str) and value.casefold() in spelled:
         return spelled[value.casefold()]

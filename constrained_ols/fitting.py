@@ -12,6 +12,7 @@ from .core.covariance import KINDS, Covariance
 from .core.estimate import Fit, estimate
 from .core.linalg import Array
 from .core.system import System
+from .core.threads import cores_for
 from .design.sample import Sample
 from .errors import ConstrainedOLSError, changed_error, choose, listing, whole_number
 
@@ -71,9 +72,10 @@ def read_covariance(
 
 def fit_sample(sample: Sample, system: System, covariance: Covariance, use_t: bool | None) -> Fitted:
     """Factor the sample, solve, and take residuals and the covariance."""
-    factor = sample.factorize()
-    stored = None if sample.stored is None else np.empty((2, factor.nobs))
-    fit = estimate(sample.source(), factor, system, covariance, stored)
+    with cores_for(len(sample.stored or ()), len(system.names)):
+        factor = sample.factorize()
+        stored = None if sample.stored is None else np.empty((2, factor.nobs))
+        fit = estimate(sample.source(), factor, system, covariance, stored)
     return Fitted(
         sample,
         fit,

@@ -59,7 +59,7 @@ class Problem:
 
     def _pose(self, sample: Sample, constraints: Any) -> None:
         self.data = sample
-        self._system = self._read(constraints)
+        self._system = self._read(constraints).shared()
         _ = self._system.reduction  # Constraints that cannot all hold are refused before any fit.
 
     def _read(self, given: Any, hypothesis: bool = False) -> System:

@@ -17,4 +17,5 @@ def data():
 def small_blocks(monkeypatch):
     """Make a few hundred rows take the paths that millions do."""
     monkeypatch.setattr("constrained_ols.core.rows.BLOCK_CELLS", 64)
+    monkeypatch.setattr("constrained_ols.design.from_formula.BLOCK_CELLS", 0)
     monkeypatch.setattr("constrained_ols.core.factor.CHOLESKY_LEAST_CELLS", 0)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError, count
-from .linalg import Array, row_squares
+from .linalg import Array, row_squares, transpose
 from .rows import Block
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -97,12 +97,12 @@ def cluster_codes(ways: list[Array], sizes: list[int], complete: bool) -> Array:
 
 def whiten(block: Block, loading: Array) -> Array:
     """``(X @ loading).T``: a column for each row, without weights."""
-    return loading.T @ block.exog.T
+    return transpose(loading) @ transpose(block.exog)
 
 
 def leverage(block: Block, whitened: Array) -> Array:
     """The diagonal of the hat matrix."""
-    return block.weighted(row_squares(whitened.T))
+    return block.weighted(row_squares(transpose(whitened)))
 
 
 def leverage_factor(kind: str, hat: Array) -> Any:
@@ -118,12 +118,12 @@ def block_meat(covariance: Covariance, block: Block, loading: Array, resid: Arra
     whitened, saturated = whiten(block, loading), 0
     if covariance.kind in ("HC2", "HC3"):
         hat = leverage(block, whitened)
-        saturated = int((hat > FULL_LEVERAGE).sum())
+        saturated = (hat > FULL_LEVERAGE).sum(axis=-1)
         scores = scores / leverage_factor(covariance.kind, hat)
-    whitened *= scores
+    whitened *= scores[..., None, :]
     if covariance.maxlags:
         whitened = _moving_sums(whitened, covariance.maxlags, block)
-    return [whitened @ whitened.T, saturated]
+    return [whitened @ transpose(whitened), saturated]
 
 
 def _block_clusters(block: Block, clusters: Array, loading: Array, scores: Array) -> list[Any]:
@@ -142,18 +142,31 @@ def _moving_sums(scores: Array, lags: int, block: Block) -> Array:
     Two rows ``j`` apart share ``lags + 1 - j`` windows, which is Bartlett's weight. So one product
     of these sums gives the Newey-West meat, at any number of lags.
     """
-    first, stop = lags + 1 - block.lead, lags + 1 - block.lead + scores.shape[1]
-    running = np.zeros((len(scores), stop + lags * block.is_last))
-    np.cumsum(scores, axis=1, out=running[:, first:stop])
-    running[:, stop:] = running[:, stop - 1 : stop]
-    return running[:, lags + 1 :] - running[:, : -lags - 1]
+    first, windows = lags - block.lead, scores.shape[-1] - block.lead + lags * block.is_last
+    sums = np.zeros((*scores.shape[:-1], windows + lags))
+    sums[..., first : first + scores.shape[-1]] = scores
+    total, width = sums, 1
+    for digit in f"{lags + 1:b}"[1:]:  # Doubling the window takes a few quick additions and loses no digits.
+        total, width = total[..., :-width] + total[..., width:], 2 * width
+        if digit == "1":
+            total = total[..., :-1]
+            total += sums[..., width:]
+            width += 1
+    return total
 
 
-def small_sample_factor(covariance: Covariance, nobs: int, df_resid: int, clusters: int = 0) -> float:
+def small_sample_factor(covariance: Covariance, nobs: Any, df_resid: Any, clusters: int = 0) -> Any:
     """The multiplier that corrects a meat for its degrees of freedom."""
     if covariance.kind == "cluster" and covariance.correction:
         return clusters / (clusters - 1) * (nobs - 1) / df_resid
     return nobs / df_resid if covariance.kind == "HC1" or covariance.correction else 1.0
+
+
+def scaled_meat(covariance: Covariance, total: Array, nobs: Any) -> Meat:
+    """An HC or HAC meat, or a stack of them, from its sum over the rows."""
+    return Meat(
+        total * (small_sample_factor(covariance, nobs, nobs - total.shape[-1]) / (covariance.maxlags + 1))
+    )
 
 
 def finish_meat(covariance: Covariance, parts: list[Any], loading: Array, nobs: int) -> Meat:
@@ -166,7 +179,7 @@ def finish_meat(covariance: Covariance, parts: list[Any], loading: Array, nobs: 
                 f"{covariance.kind} divides by 1 - leverage, and leverage is 1 in {count(special, 'row')}, "
                 "as when a category has a single row. Use HC1, or drop or merge those rows."
             )
-        return Meat(matrix * (small_sample_factor(covariance, nobs, df_resid) / (covariance.maxlags + 1)))
+        return scaled_meat(covariance, matrix, nobs)
     sizes = [len(way.codes) for way in sums]
     if min(sizes[:2]) < 2:
         raise DataError(

@@ -26,8 +26,7 @@ NO_RESIDUAL_DF = "there are no residual degrees of freedom: the fit has as many 
 class Estimate:
     """A solution under equalities, with what is known of its errors.
 
-    ``reason`` says why there is no covariance, if there is none. A classical estimate may hold a
-    stack of solutions.
+    ``reason`` says why there is no covariance, if there is none. It may hold a stack of solutions.
     """
 
     solution: Solution
@@ -60,12 +59,17 @@ class Estimate:
         lengths = row_squares(whitened)
         if self.reason:
             return np.where(lengths == 0, 0.0, np.nan)
-        classical = lengths * np.asarray(self.scale)[..., None]
         if self.meat is None:
-            return classical
-        robust = np.einsum("ij,ij->i", whitened @ self.meat.matrix, whitened)
-        floor = 1e-14 * lengths * self.meat.matrix.diagonal().max(initial=0.0) + 1e-22 * classical
-        return np.where(robust < floor, np.nan, robust)
+            return lengths * np.asarray(self.scale)[..., None]
+        robust = (whitened @ self.meat.matrix * whitened).sum(axis=-1)
+        return np.where(robust < lengths * self.negligible[..., None], np.nan, robust)
+
+    @property
+    def negligible(self) -> Array:
+        """The robust variance, in the whitened basis, below which there is only rounding error."""
+        assert self.meat is not None
+        largest = np.diagonal(self.meat.matrix, axis1=-2, axis2=-1).max(axis=-1, initial=0.0)
+        return np.asarray(1e-14 * largest + 1e-22 * self.scale)
 
     def covariance(self) -> Array:
         """The covariance matrix of the coefficients."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +14,9 @@ from scipy.linalg import lapack
 from .linalg import Array, column_norms, triangular
 from .rows import Block, Rows
 
-# Cross products square the condition number. At this limit they keep about 12 digits.
-CHOLESKY_CONDITION_LIMIT = 200.0
+# Scaled cross products are wrong by about epsilon in each entry, and the norm of their inverse
+# magnifies that. At this limit, a scaled condition number of about 200, they keep 11 to 12 digits.
+CHOLESKY_INVERSE_LIMIT = 2e4
 CHOLESKY_LEAST_CELLS = 50_000
 
 
@@ -87,18 +89,20 @@ def factorize(rows: Rows) -> Factor:
 
 def _typical_row(rows: Rows) -> Array:
     """Medians of some rows. A median is a value of its column, so a constant shifts to exactly zero."""
-    some = slice(None, None, max(1, len(rows) // 15))
+    some = slice(None, None, max(1, len(rows) // max(15, rows.exog.shape[1] // 2)))
     sample = np.concatenate([rows.design(some), rows.endog[some, None]], axis=1)
     sample.sort(axis=0)
     return sample[len(sample) // 2]
 
 
 def _shifted_factor(rows: Rows, shift: Array) -> tuple[Factor, Any]:
-    factor = _by_cholesky(rows, shift) if len(rows) * len(shift) >= CHOLESKY_LEAST_CELLS else None
+    factor = None
+    if len(rows) * len(shift) >= CHOLESKY_LEAST_CELLS:
+        factor = _by_cholesky(rows, shift)
     factor = factor or rows.fold(partial(_householder, shift), least=8 * len(shift))
     table = factor.table
     spread = None if rows.weights is None else column_norms(table[:, 1:])
-    if np.isfinite(shift).all():
+    if math.isfinite(table[-1, -1]):
         table[0, 1:] += table[0, 0] * shift
     return factor, spread
 
@@ -129,12 +133,12 @@ def _by_cholesky(rows: Rows, shift: Array) -> Factor | None:
     upper, failed = lapack.dpotrf(scaled)
     if failed:
         return None
-    reciprocal, _ = lapack.dpocon(upper, np.abs(scaled).sum(axis=0).max())
-    if reciprocal * CHOLESKY_CONDITION_LIMIT**2 < 1:
+    reciprocal, _ = lapack.dpocon(upper, 1.0)
+    if reciprocal * CHOLESKY_INVERSE_LIMIT < 1:
         return None
     explained, _ = lapack.dtrtrs(upper, products[varying, -1] / lengths, trans=1)
     table = np.zeros_like(products)
     table[np.ix_(varying, varying)] = upper * lengths
     table[varying, -1] = explained
     table[-1, -1] = np.sqrt(max(squares[-1] - explained @ explained, 0.0))
-    return Factor(table, len(rows), amplification=reciprocal**-0.5)
+    return Factor(table, len(rows), amplification=1 + reciprocal**-0.5)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 Array = NDArray[Any]
 EPSILON = float(np.finfo(float).eps)
@@ -29,18 +29,16 @@ def triangular(matrix: Array) -> Array:
         matrix = np.concatenate([matrix, padding], axis=-2)
     if matrix.ndim > 2:
         return np.asarray(np.linalg.qr(matrix, mode="r"))
-    upper = lapack.dgeqrf(matrix, lwork=64 * width, overwrite_a=True)[0][:width].copy()
-    upper[_below_diagonal(width)] = 0.0
-    return upper
+    packed = lapack.dgeqrf(matrix, 64 * width, True)[0]
+    return np.where(_below_diagonal(width), 0.0, packed[:width])
 
 
 def solve_upper(upper: Array, right: Array, transposed: bool = False) -> Array:
-    """Solve ``upper @ x = right``, or ``upper.T @ x = right``. A singular system gives NaN."""
+    """Solve ``upper @ x = right``, or ``upper.T @ x = right``. A singular system gives NaN or inf."""
     if upper.shape[-1] == 0:
         return right
     if upper.ndim == 2:
-        answer, singular = lapack.dtrtrs(upper, right, trans=int(transposed))
-        return answer * np.nan if singular else answer
+        return blas.dtrsm(1.0, upper, right, trans_a=transposed)  # dtrtrs starts threads at any size.
     if transposed:  # Reversing both axes makes the transpose upper triangular, so LU never pivots.
         return solve_upper(transpose(upper)[..., ::-1, ::-1], right[..., ::-1, :])[..., ::-1, :]
     regular = np.all(np.diagonal(upper, axis1=-2, axis2=-1), axis=-1)
@@ -56,6 +54,8 @@ def transpose(matrix: Array) -> Array:
 
 def row_squares(matrix: Array) -> Array:
     """The sum of squares of each row."""
+    if matrix.size < 1000:
+        return np.add.reduce(matrix * matrix, axis=-1)
     return np.einsum("...ij,...ij->...i", matrix, matrix)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -59,6 +60,13 @@ class Reduction:
     def rank(self) -> int:
         """The number of independent equalities."""
         return len(self.pivots)
+
+    @cached_property
+    def transform(self) -> Array:
+        """The matrix that takes ``[1 | X | y]`` to ``[X @ basis | y - X @ offset]``."""
+        matrix = np.zeros((len(self.offset) + 2, len(self.free) + 1))
+        matrix[1:-1, :-1], matrix[1:-1, -1], matrix[-1, -1] = self.basis, -self.offset, 1.0
+        return matrix
 
     @cached_property
     def fixed(self) -> Array:
@@ -150,20 +158,29 @@ def _pivot(work: Array, size: Array, row: int, column: int, rounding: float = RO
     others = work[:, column].nonzero()[0]
     if len(others) == 1:
         return
-    others = others[others != row]
     involved = size[row] != 0
     involved[-1] = True
-    sparse = 4 * np.count_nonzero(involved) < len(involved)
-    columns = involved.nonzero()[0] if sparse else slice(None)
-    cells = (others[:, None], columns) if sparse else others
-    multiplier, source = work[others, column, None], work[row, columns]
-    updated = work[cells] - multiplier * source
-    largest = np.maximum(size[cells], np.abs(multiplier) * size[row, columns])
-    np.maximum(largest, size[others, column, None] * np.abs(source), out=largest)
-    tolerance = np.full(len(source), CANCELLED)
-    tolerance[-1] = rounding
-    noise = np.abs(updated) <= tolerance * largest
-    updated[noise] = 0.0
+    if 2 * len(others) * np.count_nonzero(involved) > work.size:
+        _subtract(work, size, row, column, rounding)
+        return
+    cells = np.ix_(others, involved)
+    part, part_size = work[cells], size[cells]
+    _subtract(part, part_size, int(others.searchsorted(row)), np.count_nonzero(involved[:column]), rounding)
+    work[cells], size[cells] = part, part_size
+
+
+def _subtract(work: Array, size: Array, row: int, column: Any, rounding: float) -> None:
+    multiplier, multiplier_size = work[:, column, None].copy(), size[:, column, None].copy()
+    multiplier[row] = multiplier_size[row] = 0.0
+    scratch = multiplier * work[row]
+    work -= scratch
+    np.maximum(size, np.multiply(np.abs(multiplier), size[row], out=scratch), out=size)
+    np.maximum(size, np.multiply(multiplier_size, np.abs(work[row]), out=scratch), out=size)
+    np.abs(work, out=scratch)
+    scratch[:, -1] *= CANCELLED / rounding
+    scratch *= 1 / CANCELLED
+    noise = scratch <= size
+    noise[row] = False
+    np.putmask(work, noise, 0.0)
     noise[:, -1] = False
-    largest[noise] = 0.0
-    work[cells], size[cells] = updated, largest
+    np.putmask(size, noise, 0.0)

@@ -27,7 +27,7 @@ FEW_CELLS = 20_000
 
 def needs_refining(solution: Solution, amplification: float = 1.0, limit: float = LOSS_LIMIT) -> Any:
     """Whether collinear columns or a near-perfect fit have cost more digits than ``limit`` allows."""
-    cancelled = solution.size * amplification > limit * np.sqrt(solution.ssr)
+    cancelled = solution.size * amplification > limit * solution.ssr**0.5
     return cancelled | (solution.condition > limit)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import xxhash
 from .linalg import Array
 from .threads import parallel_map
 
-BLOCK_CELLS = 2**17  # A megabyte: a block and its scratch copy stay in cache.
+BLOCK_CELLS = 2**18  # Two megabytes: a block and its scratch copy stay in cache.
 MOST_SPANS = 16
 
 
@@ -52,10 +52,11 @@ class Rows:
     """Rows held in memory.
 
     ``exog`` may be the caller's own array, of any real type; ``positions`` then picks the rows in
-    use, so that dropping a row copies nothing. The other arrays hold only the rows in use.
+    use, so that dropping a row copies nothing. It may also be anything with a ``shape`` that gives
+    rows when indexed. The other arrays hold only the rows in use.
     """
 
-    exog: Array
+    exog: Any
     endog: Array
     weights: Array | None = None
     clusters: Array | None = None
@@ -78,7 +79,12 @@ class Rows:
     def block(self, start: int, stop: int, lead: int = 0) -> Block:
         """Rows ``start`` to ``stop``, after up to ``lead`` earlier ones."""
         lead = min(lead, start)
-        part = self.take(slice(start - lead, stop))
+        whole = start == lead and stop >= len(self.endog) and self.positions is None
+        part = (
+            self
+            if whole and getattr(self.exog, "dtype", None) == np.float64
+            else self.take(slice(start - lead, stop))
+        )
         return Block(part.exog, part.endog, part.weights, part.clusters, start, lead, stop >= len(self))
 
     def fold(self, function: Callable[[Block], Any], least: int = 0, lead: int = 0) -> Any:
@@ -88,20 +94,20 @@ class Rows:
         """
         width = self.exog.shape[1] + 2
         size = max(BLOCK_CELLS // width, 2 * width, least, 2 * lead)
-        blocks = -(-len(self) // size)
-
-        def span(low: int, high: int) -> Any:
-            if high - low > 1:
-                middle = (low + high) // 2
-                return merge(span(low, middle), span(middle, high))
-            with np.errstate(all="ignore"):  # Callers look for NaN and inf in the result.
-                return function(self.block(low * size, high * size, lead))
-
+        blocks = -(-len(self.endog) // size)
         if blocks < 4:
-            return span(0, max(blocks, 1))
-        edges = np.linspace(0, blocks, min(blocks, MOST_SPANS) + 1).astype(int).tolist()
+            return self._span(function, size, lead, 0, max(blocks, 1))
+        spans = min(2 * max(1, blocks // 8), MOST_SPANS)  # Few enough that their scratch is small beside X.
+        edges = np.linspace(0, blocks, spans + 1).astype(int).tolist()
         with parallel_map() as mapped:
-            return reduce(merge, mapped(span, edges[:-1], edges[1:]))
+            return reduce(merge, mapped(partial(self._span, function, size, lead), edges[:-1], edges[1:]))
+
+    def _span(self, function: Callable[[Block], Any], size: int, lead: int, low: int, high: int) -> Any:
+        if high - low > 1:
+            half = partial(self._span, function, size, lead)
+            return merge(half(low, (low + high) // 2), half((low + high) // 2, high))
+        with np.errstate(all="ignore"):  # Callers look for NaN and inf in the result.
+            return function(self.block(low * size, high * size, lead))
 
     def fingerprint(self) -> int:
         """A hash of X and y, to notice that their owner has changed them."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.linalg import qr
 
-from .linalg import EPSILON, Array, column_norms, row_squares, solve_upper, triangular
-from .reduction import Reduction, eliminate, without_noise
+from .linalg import EPSILON, Array, column_norms, solve_upper, triangular
+from .reduction import Reduction, without_noise
 
 # Rounding leaves an exactly singular design near 1e15. NIST's Filip, which is sound, is near 1e10.
 SINGULAR_CONDITION = 1e13
@@ -66,21 +67,24 @@ def solve(table: Array, reduction: Reduction, norms: Array | None = None) -> Sol
     """
     norms = column_norms(table) if norms is None else norms
     basis, rank = reduction.basis, len(reduction.free)
-    transform = np.zeros((table.shape[-1], rank + 1))
-    transform[1:-1, :-1], transform[1:-1, -1], transform[-1, -1] = basis, -reduction.offset, 1.0
-    upper = triangular(table @ transform)
+    upper = triangular(table @ reduction.transform if reduction.rank else table[..., 1:].copy())
     root = upper[..., :rank, :rank]
-    right = np.empty_like(upper[..., :rank, :])
-    right[..., :-1], right[..., -1] = np.eye(rank), upper[..., :rank, -1]
+    right = np.zeros((*upper.shape[:-2], rank, rank + 1))
+    right.reshape(*upper.shape[:-2], rank * (rank + 1))[..., :: rank + 2] = (
+        1.0  # The identity, then the response.
+    )
+    right[..., -1] = upper[..., :rank, -1]
     with np.errstate(all="ignore"):  # A singular design gives inf or NaN, and so is not identified.
-        solved = solve_upper(root, right)
-        mapped = basis @ solved
-        params = mapped[..., -1] + reduction.offset
-        # Judge a reduced column against its parts, so that one that cancelled to noise has no rank.
-        lengths = norms[..., 1:-1] @ np.abs(basis)
-        condition = np.sqrt(row_squares(solved[..., :-1] * lengths[..., None]).sum(axis=-1))
-        size = (np.abs(params) * norms[..., 1:-1]).sum(axis=-1) + norms[..., -1]
-    return Solution(reduction, params, root, mapped[..., :-1], upper[..., -1, -1] ** 2, condition, size)
+        mapped = solved = solve_upper(root, right)
+        params, lengths = solved[..., -1], norms[..., 1:-1]
+        if reduction.rank:
+            # Judge a reduced column against its parts, so that one that cancelled to noise has no rank.
+            mapped, lengths = basis @ solved, lengths @ np.abs(basis)
+            params = mapped[..., -1] + reduction.offset
+        scaled = solved[..., :-1] * lengths[..., None]
+        condition = np.sqrt(np.add.reduce(scaled * scaled, axis=(-2, -1)))
+        size = np.add.reduce(np.abs(params * norms[..., 1:-1]), axis=-1) + norms[..., -1]
+    return Solution(reduction, params, root, mapped[..., :-1], upper[..., -1, -1][()] ** 2, condition, size)
 
 
 def lies_in_span(table: Array, reduction: Reduction, vector: Array) -> bool:
@@ -145,6 +149,10 @@ def _inverse(square: Array) -> Array:
     return np.linalg.inv(square / scale[:, None]) / scale
 
 
+@lru_cache(maxsize=1)
 def no_equalities(width: int) -> Reduction:
     """The reduction that leaves every coefficient free."""
-    return eliminate(np.empty((0, width)), np.empty(0))
+    none = np.empty(0, dtype=np.intp)
+    return Reduction(
+        np.empty((0, width)), np.empty(0), none, none, np.arange(width), np.zeros(width), np.eye(width)
+    )

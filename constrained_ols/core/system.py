@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from ..errors import ConstraintError, listing
 from .active_set import check_feasible, smallest_conflict
 from .linalg import Array
 from .reduction import ConflictError, Reduction, eliminate
+
+
+@lru_cache(maxsize=32)
+def _recent(*contents: object) -> dict[str, System]:
+    return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +58,16 @@ class System:
             labels = [self.labels[row] for row in smallest_conflict(*self.oriented(), conflict.rows)]
             problem = "can never hold. Remove it" if len(labels) == 1 else "cannot all hold. Remove one"
             raise ConstraintError(f"{listing(labels, most=20)} {problem}, or change its value.") from None
+
+    def shared(self) -> System:
+        """An equal system that was used lately, whose solved form and ranges are known; else this one.
+
+        Simulations fit thousands of small samples under the same constraints.
+        """
+        if self.matrix.size > 10_000:
+            return self
+        contents = self.matrix.tobytes(), self.rhs.tobytes(), self.sense.tobytes()
+        return _recent(contents, self.labels, self.names, self.notes).setdefault("system", self)
 
     def oriented(self) -> tuple[Array, Array, Array]:
         """The matrix and right-hand side with ``<=`` rows negated, and which rows are equalities."""

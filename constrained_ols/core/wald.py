@@ -9,9 +9,10 @@ import numpy as np
 from scipy import special
 
 from .estimate import Estimate
-from .linalg import Array, ratio, row_squares, solve_upper, transpose, triangular
+from .linalg import Array, row_squares, solve_upper, transpose, triangular
 from .reduction import Reduction, eliminate
 from .solve import Solution
+from .threads import cores_for
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Departure:
     @property
     def extra_ssr(self) -> Any:
         """The rise in the sum of squared residuals."""
-        return (self.gap**2).sum(axis=-1)
+        return np.add.reduce(self.gap * self.gap, axis=-1)
 
 
 def testable(solution: Solution, matrix: Array, rhs: Array) -> Reduction:
@@ -64,12 +65,13 @@ def tested_part(free: Solution, restricted: Reduction) -> Reduction:
 def departure(solution: Solution, hypothesis: Reduction) -> Departure:
     """Measure a solution, or a stack of them, against a hypothesis on its free coefficients."""
     free = solution.reduction.free
-    rows = hypothesis.matrix @ solution.loading[..., free, :]
-    miss = solution.params[..., free] @ hypothesis.matrix.T - hypothesis.rhs
-    if not hypothesis.rank:
-        return Departure(miss, rows)
-    right = np.concatenate([miss[..., None], rows], axis=-1)
-    whitened = solve_upper(triangular(transpose(rows)), right, transposed=True)
+    with cores_for(len(free), len(free)):
+        rows = hypothesis.matrix @ solution.loading[..., free, :]
+        miss = solution.params[..., free] @ hypothesis.matrix.T - hypothesis.rhs
+        if not hypothesis.rank:
+            return Departure(miss, rows)
+        right = np.concatenate([miss[..., None], rows], axis=-1)
+        whitened = solve_upper(triangular(transpose(rows)), right, transposed=True)
     return Departure(whitened[..., 0], whitened[..., 1:])
 
 
@@ -79,26 +81,27 @@ def restricted_meat(estimate: Estimate, directions: Array) -> tuple[Array, Array
     matrix, clusters = estimate.meat.matrix, estimate.meat.clusters
     if clusters and len(directions) >= min(clusters):
         return f"{min(clusters)} clusters are too few to test {len(directions)} restrictions at once"
-    values, vectors = np.linalg.eigh(directions @ matrix @ directions.T)
-    if values[0] <= 1e-13 * matrix.diagonal().max() + 1e-22 * estimate.scale:
+    values, vectors = np.linalg.eigh(np.nan_to_num(directions @ matrix @ transpose(directions)))
+    singular = values[..., :1] <= 10 * estimate.negligible[..., None]
+    if singular.all():
         return "the robust covariance of what is tested is singular"
-    return values, vectors
+    return np.where(singular, np.nan, values), vectors
 
 
 def wald(estimate: Estimate, measured: Departure) -> tuple[Any, str | None]:
     """The Wald statistic under the estimate's covariance, or NaN and the reason."""
     if estimate.reason:
         return np.nan, estimate.reason
-    if np.ndim(estimate.ssr) == 0 and estimate.is_exact:
+    if estimate.solution.params.ndim == 1 and estimate.is_exact:
         if measured.extra_ssr <= 4 * estimate.solution.noise**2:
             return np.nan, "the model fits exactly, with or without the restrictions"
         return np.inf, None
     if estimate.meat is None:
-        return ratio(measured.extra_ssr, estimate.scale), None
+        return measured.extra_ssr / estimate.scale, None
     found = restricted_meat(estimate, measured.directions)
     if isinstance(found, str):
         return np.nan, found
-    return float((measured.gap @ found[1]) ** 2 @ (1 / found[0])), None
+    return ((measured.gap[..., None, :] @ found[1])[..., 0, :] ** 2 / found[0]).sum(axis=-1), None
 
 
 def two_sided_p(statistic: Any, df: Any, use_t: bool) -> Any:

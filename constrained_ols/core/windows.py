@@ -6,6 +6,8 @@ no rounding error behind.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .factor import augmented, factorize
@@ -40,23 +42,30 @@ def range_tables(rows: Rows, starts: Array, stops: Array) -> Array:
     return triangular(np.concatenate([cores[tile], added], axis=1))
 
 
-def _separately(rows: Rows, starts: Array, stops: Array) -> Array:
-    """Factor each range from its own rows, with ranges of about the same length in one stack."""
-    width = rows.exog.shape[1] + 2
-    tables, lengths = np.zeros((len(starts), width, width)), stops - starts
+def padded_stacks(rows: Rows, starts: Array, stops: Array) -> Iterator[tuple[Array, Array]]:
+    """Ranges of about the same length, as their numbers and a stack of their weighted ``[1 | X | y]``.
+
+    Short ones are padded with zeros. Empty ranges, and those longer than a block, are left out.
+    """
+    width, lengths = rows.exog.shape[1] + 2, stops - starts
+    fitting = (lengths > 0) & (lengths * width <= BLOCK_CELLS)
     classes = np.ceil(2 * np.log2(np.maximum(lengths, 1)))
-    for size_class in np.unique(classes[lengths > 0]):
-        members = np.flatnonzero((classes == size_class) & (lengths > 0))
-        longest = lengths[members].max()
-        if longest * width > BLOCK_CELLS:
-            for member in members:
-                tables[member] = factorize(rows.take(slice(starts[member], stops[member]))).table
-            continue
-        offset, step = np.arange(longest), BLOCK_CELLS // (longest * width)
+    for size_class in np.unique(classes[fitting]):
+        members = np.flatnonzero((classes == size_class) & fitting)
+        offset = np.arange(lengths[members].max())
+        step = BLOCK_CELLS // (len(offset) * width)
         for part in np.split(members, range(step, len(members), step)):
-            tables[part] = triangular(
-                _gathered(rows, starts[part, None] + offset, offset < lengths[part, None])
-            )
+            yield part, _gathered(rows, starts[part, None] + offset, offset < lengths[part, None])
+
+
+def _separately(rows: Rows, starts: Array, stops: Array) -> Array:
+    """Factor each range from its own rows."""
+    width = rows.exog.shape[1] + 2
+    tables, left = np.zeros((len(starts), width, width)), stops > starts
+    for members, stack in padded_stacks(rows, starts, stops):
+        tables[members], left[members] = triangular(stack), False
+    for number in np.flatnonzero(left):
+        tables[number] = factorize(rows.take(slice(starts[number], stops[number]))).table
     return tables
 
 

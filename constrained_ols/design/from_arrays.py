@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +21,7 @@ from .table import Table, is_partitioned, tidy
 from .values import numbers
 
 # A larger X is not read an extra time just for this: the first pass finds NaN and inf anyway.
-CELLS_CHECKED_AT_ONCE = 100_000
+CELLS_CHECKED_AT_ONCE = 10_000
 
 
 def sample_from_arrays(endog: Any, exog: Any, weights: Any, missing: str) -> Sample:
@@ -29,7 +30,7 @@ def sample_from_arrays(endog: Any, exog: Any, weights: Any, missing: str) -> Sam
     matrix, labels, index = as_matrix(exog, "exog")
     _check_shapes(y, matrix, y_index, index)
     index = y_index if index is None else index
-    table = Table({}, pd.RangeIndex(len(y)) if index is None else index, index is not None)
+    table = Table({}, len(y) if index is None else index)
     endog_name = "y" if y_names is None else str(y_names[0])
     rows = Rows(matrix, y[:, 0].astype(float, copy=False))
     gaps = {}
@@ -46,7 +47,9 @@ def sample_from_arrays(endog: Any, exog: Any, weights: Any, missing: str) -> Sam
     sample = Sample(
         rows, vocabulary, endog_name, table, used, columns, dropped, values is not None, borrowed=True
     )
-    if matrix.size <= CELLS_CHECKED_AT_ONCE:
+    if matrix.size <= CELLS_CHECKED_AT_ONCE and not math.isfinite(
+        float(np.vdot(matrix, matrix)) + float(np.vdot(y, y))
+    ):
         sample.require_finite()
     return sample
 
@@ -105,10 +108,10 @@ def _check_shapes(y: Array, matrix: Array, y_index: pd.Index | None, index: pd.I
 
 def _vocabulary(rows: Rows, labels: Any) -> Vocabulary:
     """Name the columns as statsmodels does, and find the constant."""
-    some = rows.design(slice(None, None, max(1, len(rows) // 50)))
-    candidates = ((some == some[0]).all(axis=0) & (some[0] != 0)).nonzero()[0].tolist()
+    some = rows.design(slice(None, None, max(1, len(rows) // 20)))
+    candidates = (some == some[0]).all(axis=0).nonzero()[0].tolist()
     which = slice(None) if rows.positions is None else rows.positions
-    constant = next((j for j in candidates if (rows.exog[which, j] == some[0, j]).all()), None)
+    constant = next((j for j in candidates if some[0, j] and (rows.exog[which, j] == some[0, j]).all()), None)
     if labels is None:
         names = [f"x{j + 1}" for j in range(some.shape[1] - (constant is not None))]
         if constant is not None:

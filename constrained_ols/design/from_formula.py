@@ -9,7 +9,7 @@ import pandas as pd
 import patsy
 
 from ..core.linalg import Array
-from ..core.rows import Rows
+from ..core.rows import BLOCK_CELLS, Rows
 from ..errors import DataError, listing
 from .evaluate import Scope
 from .formula import Formula, parse_formula
@@ -50,10 +50,15 @@ class Evaluated:
         """What each factor is in the chosen rows."""
         return {code: factor.survey(self.used) for code, factor in self.factors.items()}
 
-    def rows(self, recipe: Recipe) -> Rows:
+    def rows(self, recipe: Recipe, lazily: bool = False) -> Rows:
         """The chosen rows as numbers, sharing no memory with the table."""
-        endog = self.response.take(self.used)[:, 0].copy()
-        return Rows(recipe.matrix(self.factors, self.used, len(self)), endog, self.weights)
+        endog, exog = (
+            self.response.take(self.used)[:, 0].copy(),
+            recipe.matrix(self.factors, self.used, len(self)),
+        )
+        if not lazily or exog.shape[0] * exog.shape[1] <= 2 * BLOCK_CELLS:
+            return Rows(exog[:], endog, self.weights)
+        return Rows(exog.detached(), endog, self.weights)
 
 
 def recipe_for(text: str, formula: Formula, scope: Scope, surveys: dict[str, Survey]) -> Recipe:
@@ -81,7 +86,7 @@ def sample_from_formula(
     evaluated = Evaluated(formula, scope, columns, part, learning=True).select(table, kept, weights, missing)
     require_rows(len(evaluated), evaluated.dropped, evaluated.gaps)
     recipe = recipe_for(text, formula, scope, evaluated.surveys())
-    rows, vocabulary, used = evaluated.rows(recipe), recipe.layout.vocabulary, evaluated.used
+    rows, vocabulary, used = evaluated.rows(recipe, lazily=True), recipe.layout.vocabulary, evaluated.used
     variables = recipe.variables_in(rows.exog)
     for name in recipe.variables:
         if name not in variables:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,14 +55,14 @@ class Call:
 
     def changed(self, change: Callable[[Any], Any]) -> Call:
         """The same call with ``change`` made to each column."""
-
-        def visit(value: Any) -> Any:
-            if type(value) in (list, tuple):
-                return type(value)(map(visit, value))
-            return change(value) if self.is_column(value) else value
-
+        visit = partial(self._visit, change)
         kwargs = {name: visit(value) for name, value in self.kwargs.items()}
         return replace(self, args=tuple(map(visit, self.args)), kwargs=kwargs)
+
+    def _visit(self, change: Callable[[Any], Any], value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(self._visit(change, item) for item in value)
+        return change(value) if self.is_column(value) else value
 
     def gaps(self, conditions_only: bool = False) -> Array | None:
         """The rows in which some column is missing, or None if there are none."""

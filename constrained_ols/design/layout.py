@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import patsy
@@ -17,12 +18,54 @@ from .formula import MOST_COLUMNS, Term
 from .values import Survey
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
     """Adjacent columns: the products of some factors, each category coded by its contrast matrix."""
 
     factors: tuple[str, ...]
     contrasts: Mapping[str, Array]
     width: int
+
+    def fill(self, values: Mapping[str, Array], out: Array) -> None:
+        """Write the columns into the rows of ``out``. The first factor varies fastest."""
+        if not self.factors:
+            out[:] = 1.0
+        elif not self.contrasts and len(self.factors) == 1:
+            out[:] = values[self.factors[0]].T
+        elif self.width and self._dummies:
+            self._scatter(values, out)
+        elif self.width:
+            product = np.ones((1, 1))
+            for code in self.factors:
+                columns = (
+                    self.contrasts[code].T[:, values[code]] if code in self.contrasts else values[code].T
+                )
+                product = (columns[:, None] * product).reshape(len(columns) * len(product), -1)
+            out[:] = product
+
+    @cached_property
+    def _dummies(self) -> dict[str, tuple[Array, Array]]:
+        """If a row has one cell at most that isn't zero, then for each level where that is, and its value."""
+        found, stride = {}, 1
+        for code in filter(self.contrasts.__contains__, self.factors):
+            contrast = self.contrasts[code]
+            if np.count_nonzero(contrast, axis=1).max() > 1:
+                return {}
+            found[code] = stride * (contrast != 0).argmax(axis=1), contrast.sum(axis=1)
+            stride *= contrast.shape[1]
+        return found if stride == self.width else {}
+
+    def _scatter(self, values: Mapping[str, Array], out: Array) -> None:
+        place, cell = np.arange(out.shape[1]), np.ones(out.shape[1])
+        for code in self.factors:
+            if code in self._dummies:
+                columns, entries = self._dummies[code]
+                place += (columns * out.shape[1])[values[code]]
+                cell *= entries[values[code]]
+            else:
+                cell *= values[code][:, 0]
+        out[:] = 0.0
+        out.reshape(-1)[place] = cell
 
 
 @dataclass(frozen=True)
@@ -36,52 +79,38 @@ class Layout:
 
     def fill(self, values: Mapping[str, Array], rows: int) -> Array:
         """X, from the numbers or level codes of each factor."""
-        matrix = np.zeros((len(self.vocabulary.names), rows))
+        matrix = np.empty((len(self.vocabulary.names), rows))
         start = 0
         for part in self.parts:
-            _fill_part(part, values, matrix[start : start + part.width])
+            part.fill(values, matrix[start : start + part.width])
             start += part.width
         return matrix.T
 
 
-def _fill_part(part: Part, values: Mapping[str, Array], out: Array) -> None:
-    """Write the part's columns into the rows of ``out``, which is zero."""
-    if not part.factors:
-        out[:] = 1.0
-    elif not part.contrasts and len(part.factors) == 1:
-        out[:] = values[part.factors[0]].T
-    elif part.width and all(map(_is_dummy_coding, part.contrasts.values())) and _one_cell_a_row(part, values):
-        _scatter(part, values, out)
-    elif part.width:
-        product = np.ones((1, 1))
-        for code in part.factors:  # The first factor varies fastest.
-            columns = part.contrasts[code].T[:, values[code]] if code in part.contrasts else values[code].T
-            product = (columns[:, None] * product).reshape(len(columns) * len(product), -1)
-        out[:] = product
+@dataclass(frozen=True)
+class LazyMatrix:
+    """Stands in for a large X, and builds only the rows that are asked for.
 
+    A category then costs one code a row rather than a column a level.
+    """
 
-def _is_dummy_coding(contrast: Array) -> bool:
-    return np.count_nonzero(contrast, axis=1).max() <= 1
+    layout: Layout
+    values: Mapping[str, Array]
+    shape: tuple[int, int]
 
+    def detached(self) -> LazyMatrix:
+        """The same on its own copy of the numbers. One allocation for them all is much the quickest."""
+        widths = self.layout.widths
+        if not widths:
+            return self
+        numbers = np.empty((sum(widths.values()), self.shape[0]))
+        np.concatenate([self.values[code].T for code in widths], out=numbers)
+        parts = np.split(numbers.T, np.cumsum(list(widths.values()))[:-1], axis=1)
+        return LazyMatrix(self.layout, {**self.values, **dict(zip(widths, parts, strict=True))}, self.shape)
 
-def _one_cell_a_row(part: Part, values: Mapping[str, Array]) -> bool:
-    return all(code in part.contrasts or values[code].shape[1] == 1 for code in part.factors)
-
-
-def _scatter(part: Part, values: Mapping[str, Array], out: Array) -> None:
-    """Write only the one cell in each row that can differ from zero."""
-    column: Any = 0
-    cell: Any = 1.0
-    stride = 1
-    for code in part.factors:
-        if code in part.contrasts:
-            contrast = part.contrasts[code]
-            column = column + (stride * (contrast != 0).argmax(axis=1))[values[code]]
-            cell = cell * contrast.sum(axis=1)[values[code]]
-            stride *= contrast.shape[1]
-        else:
-            cell = cell * values[code][:, 0]
-    out.reshape(-1)[column * out.shape[1] + np.arange(out.shape[1])] = cell
+    def __getitem__(self, which: Any) -> Array:
+        rows = len(range(self.shape[0])[which] if isinstance(which, slice) else which)
+        return self.layout.fill({code: values[which] for code, values in self.values.items()}, rows)
 
 
 class _Stub:

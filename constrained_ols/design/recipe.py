@@ -15,7 +15,7 @@ from .builtins import Categories
 from .evaluate import Scope
 from .expression import compile_factor
 from .gaps import ACROSS_ROWS
-from .layout import Layout
+from .layout import Layout, LazyMatrix
 from .table import Table
 from .values import Labels, Numbers, interpret
 
@@ -54,17 +54,18 @@ class Recipe:
         """The columns that the right of the formula uses."""
         return self.scope.variables(self.codes)
 
-    def variables_in(self, exog: Array) -> dict[str, Any]:
+    def variables_in(self, exog: Array | LazyMatrix) -> dict[str, Any]:
         """The variables that are columns of X as they stand, and so need no copy of their own."""
         found = {}
         for code, width in self.layout.widths.items():
             expression, column = compile_factor(code), self.layout.vocabulary.terms.get(code)
             if column and width == 1 and expression.bytecode is None:
-                found[expression.variables[0]] = exog[:, column[0]]
+                values = exog.values[code][:, 0] if isinstance(exog, LazyMatrix) else exog[:, column[0]]
+                found[expression.variables[0]] = values
         return found
 
-    def matrix(self, factors: Factors, kept: Any, rows: int) -> Array:
-        """X for the ``kept`` rows of evaluated factors."""
+    def matrix(self, factors: Factors, kept: Any, rows: int) -> LazyMatrix:
+        """X for the ``kept`` rows of evaluated factors. It shares their memory."""
         values = {}
         for code in self.codes:
             factor = factors[code]
@@ -76,7 +77,7 @@ class Recipe:
                 raise DataError(
                     f"{code!r} had {self.layout.widths[code]} columns in the fit, and must here too."
                 )
-        return self.layout.fill(values, rows)
+        return LazyMatrix(self.layout, values, (rows, len(self.layout.vocabulary.names)))
 
     def factors(self, table: Table) -> dict[str, Numbers | Labels]:
         """Evaluate the right of the formula on a table, with what was learned before."""
@@ -95,10 +96,10 @@ class Recipe:
         factors = self.factors(table)
         gaps = any_gaps(factors.values())
         if gaps is None:
-            return self.matrix(factors, slice(None), len(table))
+            return self.matrix(factors, slice(None), len(table))[:]
         matrix = np.full((len(table), len(self.layout.vocabulary.names)), np.nan)
         if not gaps.all():
-            matrix[~gaps] = self.matrix(factors, ~gaps, int((~gaps).sum()))
+            matrix[~gaps] = self.matrix(factors, ~gaps, int((~gaps).sum()))[:]
         return matrix
 
     def require_pointwise(self, purpose: str) -> None:

@@ -150,8 +150,6 @@ def _take(values: Any, which: Any) -> Any:
 
 
 def _count_not_finite(block: Block) -> Array:
-    if np.isfinite(block.exog).all() and np.isfinite(block.endog).all():
-        return np.zeros(block.exog.shape[1] + 1, dtype=int)
     return (~np.isfinite(np.column_stack([block.endog, block.exog]))).sum(axis=0)
 
 

@@ -73,6 +73,8 @@ def select_rows(
     Also returns their weights and the count of the rest. ``gaps`` marks what each variable lacks.
     """
     gaps = {name: absent for name, absent in gaps.items() if absent is not None and absent.any()}
+    if not gaps and weights is None:
+        return slice(None), None, Dropped()
     values = None
     if weights is not None:
         values = _weights(table, kept, weights, gaps)

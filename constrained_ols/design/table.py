@@ -66,14 +66,19 @@ def is_partitioned(data: Any) -> bool:
 class Table:
     """Named columns on one index. ``labelled`` says whether that index is the user's own."""
 
-    def __init__(self, source: Any, index: pd.Index, labelled: bool) -> None:
-        self._source, self.index, self.labelled = source, index, labelled
+    def __init__(self, source: Any, rows: pd.Index | int, labelled: bool = True) -> None:
+        self._source, self._rows, self.labelled = source, rows, labelled and not isinstance(rows, int)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The labels of the rows, or their numbers if only a count was given."""
+        return pd.RangeIndex(self._rows) if isinstance(self._rows, int) else self._rows
 
     @classmethod
     def of(cls, data: Any) -> Table:
         """Wrap a pandas frame, a mapping of columns, a structured array, or a polars or Arrow table."""
         if isinstance(data, pd.DataFrame):
-            return cls(data.copy(deep=False), data.index, True)
+            return cls(data.copy(deep=False), data.index)
         if (
             isinstance(data, pd.Series)
             and data.index.inferred_type == "string"
@@ -89,15 +94,15 @@ class Table:
         if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
             return cls.of(pd.DataFrame(data))
         columns = _NativeColumns(data)
-        return cls(columns, pd.RangeIndex(len(columns.frame)), False)
+        return cls(columns, len(columns.frame))
 
     @classmethod
     def _of_mapping(cls, data: dict[Any, Any]) -> Table:
         series = [value for value in data.values() if isinstance(value, pd.Series)]
         if series:
-            return cls(data, series[0].index, True)
+            return cls(data, series[0].index)
         lengths = Counter(len(value) for value in data.values() if pd.api.types.is_list_like(value))
-        return cls(data, pd.RangeIndex(max(lengths, key=lengths.__getitem__, default=1)), False)
+        return cls(data, max(lengths, key=lengths.__getitem__, default=1))
 
     def __len__(self) -> int:
         return len(self.index)

@@ -24,11 +24,12 @@ from ..problem import Problem
 
 def t_statistics(estimate: Estimate, params: Array, bse: Array) -> Array:
     """``params / bse``; NaN for a fixed coefficient, and for rounding noise over rounding noise."""
-    values = ratio(params, np.where(estimate.solution.reduction.fixed, np.nan, bse))
-    if np.ndim(estimate.ssr) == 0 and estimate.is_exact:
-        solution = estimate.solution
-        values[np.abs(params) <= solution.noise * np.sqrt(row_squares(solution.loading))] = np.nan
-    return values
+    solution = estimate.solution
+    errors = np.where(solution.reduction.fixed, np.nan, bse)
+    if params.ndim > 1 or not estimate.is_exact:
+        return params / errors
+    is_noise = np.abs(params) <= solution.noise * np.sqrt(row_squares(solution.loading))
+    return np.where(is_noise, np.nan, ratio(params, errors))
 
 
 def interval(first: Array, second: Array, margin: Array) -> Array:

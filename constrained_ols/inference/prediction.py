@@ -98,7 +98,7 @@ def get_prediction(
     else:
         matrix, index = new_rows(result._sample, exog, transform)
     if np.ndim(weights) or isinstance(weights, str):
-        own = Table({}, pd.RangeIndex(len(matrix)) if index is None else index, index is not None)
+        own = Table({}, len(matrix) if index is None else index)
         table = Table.of(exog) if isinstance(weights, str) else own
         weights = aligned(table, slice(None), weights, "weights").to_numpy(float)
     if weights is not None and np.any((weights <= 0) | np.isinf(weights)):

@@ -69,7 +69,7 @@ def _result(namespace: Mapping[str, Any], state: dict[str, Any]) -> ConstrainedR
     fit, vocabulary = _fit(state["fit"]), Vocabulary(**state["vocabulary"])
     recipe = state["recipe"] and _recipe(state["recipe"], vocabulary, namespace)
     saved, rows, variables = state["rows"], None, {}
-    table = Table({}, pd.RangeIndex(0), False)
+    table = Table({}, 0)
     if saved:
         rows = Rows(saved["exog"], saved["endog"], saved["weights"], saved["clusters"])
         variables = {

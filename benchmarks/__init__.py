@@ -1,0 +1,1 @@
+"""Speed, accuracy and calibration, measured beside the peers. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,127 @@
+"""How often 95% intervals cover, and how often 5% tests reject constraints that hold, in simulation."""
+
+from functools import partial
+
+import numpy as np
+from scipy.signal import lfilter
+
+from constrained_ols import ConstrainedOLS
+
+from .publish import publish, table
+
+SAMPLES = 10_000
+TRUTH = np.array([1, 0.3, 0.7, 0])
+
+
+def independent(rng, n, spread="equal"):
+    X = rng.normal(size=(n, 3))
+    deviation = {"equal": np.ones(n), "known": rng.uniform(0.3, 3, n), "growing": np.hypot(1, X[:, 0]) / 1.4}[
+        spread
+    ]
+    return X, deviation * rng.normal(size=n), deviation**-2 if spread == "known" else None, None
+
+
+def clustered(rng, clusters):
+    groups = np.arange(clusters).repeat(20)
+    values = rng.normal(size=(len(groups), 4)) + rng.normal(size=(clusters, 4))[groups]
+    return values[:, :3], values[:, 3], None, {"groups": groups}
+
+
+def crossed(rng, size):
+    groups = np.indices((size, size)).reshape(2, -1).T
+    values = rng.normal(size=(len(groups), 4)) + sum(rng.normal(size=(size, 4))[way] for way in groups.T)
+    return values[:, :3], values[:, 3], None, {"groups": groups}
+
+
+def serial(rng, n, lags):
+    values = lfilter([1], [1, -0.5], rng.normal(size=(n + 50, 4)), axis=0)[50:]
+    return values[:, :3], values[:, 3], None, {"maxlags": lags}
+
+
+EQUALITIES = [
+    ("nonrobust", "normal, n = 20", partial(independent, n=20)),
+    ("nonrobust", "known unequal variances, weighted, n = 20", partial(independent, n=20, spread="known")),
+    *(
+        (kind, f"variance grows with x, n = {n}", partial(independent, n=n, spread="growing"))
+        for n in (50, 500)
+        for kind in ("HC0", "HC1", "HC2", "HC3")
+    ),
+    *(("cluster", f"{size} clusters of 20", partial(clustered, clusters=size)) for size in (6, 12, 50, 200)),
+    ("cluster", "two-way, 50 by 50", partial(crossed, size=50)),
+    *(
+        ("HAC", f"AR(1) of 0.5, n = {n}, {lags} lags", partial(serial, n=n, lags=lags))
+        for n, lags in ((200, 5), (2000, 12))
+    ),
+]
+
+
+def equality_row(cov_type, description, draw):
+    rng, outcomes = np.random.default_rng(0), []
+    for _ in range(SAMPLES):
+        X, errors, weights, cov_kwds = draw(rng)
+        X = np.column_stack([np.ones(len(X)), X])
+        fit = ConstrainedOLS(X @ TRUTH + errors, X, "x1 + x2 = 1", weights=weights).fit(cov_type, cov_kwds)
+        lower, upper = fit.conf_int()[1]
+        few = "clusters" in description and len(X) <= 1000
+        wild = fit.restriction_test("bootstrap", reps=399, seed=rng).pvalue <= 0.05 if few else np.nan
+        outcomes.append([lower <= TRUTH[1] <= upper, fit.restriction_test().pvalue <= 0.05, wild])
+    return [
+        cov_type,
+        description,
+        *("" if np.isnan(rate) else f"{rate:.1%}" for rate in np.mean(outcomes, axis=0)),
+    ]
+
+
+def assets(rng):
+    return rng.normal(size=(60, 4)) + rng.normal(size=(60, 1))
+
+
+def arms(rng):
+    return np.eye(4).repeat(15, axis=0)
+
+
+INEQUALITIES = [
+    (
+        "simplex",
+        "sum(slopes) = 1, slopes >= 0",
+        assets,
+        [[0.6, 0.4, 0, 0], [0.55, 0.4, 0.03, 0.02], [0.25] * 4],
+    ),
+    ("ordering", "x1 <= x2 <= x3 <= x4", arms, [[0] * 4, [0, 0.1, 0.2, 0.3], [0, 2, 4, 6]]),
+    ("many-to-one", "x2 >= x1, x3 >= x1, x4 >= x1", arms, [[0] * 4, [0, 0.1, 0.1, 0.1], [0, 2, 2, 2]]),
+]
+
+
+def inequality_rates(constraints, design, truth, cov_type):
+    rng, covered, rejected = np.random.default_rng(0), [], []
+    for _ in range(SAMPLES):
+        X = design(rng)
+        deviation = 0.5 * (np.hypot(1, X[:, 0] - X[:, 3]) if cov_type == "HC3" else 1)
+        fit = ConstrainedOLS(X @ truth + deviation * rng.normal(size=len(X)), X, constraints).fit(cov_type)
+        lower, upper = fit.conf_int().T
+        covered.append((lower <= truth) & (truth <= upper))
+        rejected.append(fit.restriction_test().pvalue <= 0.05)
+    return f"{np.mean(covered, axis=0).min():.1%}", f"{np.mean(rejected):.1%}"
+
+
+def main():
+    rows = [equality_row(*case) for case in EQUALITIES]
+    publish(
+        "calibration.md",
+        "equalities",
+        table(rows, ["Covariance", "Errors", "Coverage", "Size of F", "Size of wild bootstrap"]),
+    )
+    rows = [
+        [
+            name,
+            place,
+            *(rate for kind in ("nonrobust", "HC3") for rate in inequality_rates(text, design, truth, kind)),
+        ]
+        for name, text, design, truths in INEQUALITIES
+        for place, truth in zip(("at", "near", "far"), truths, strict=True)
+    ]
+    publish(
+        "calibration.md",
+        "inequalities",
+        table(rows, ["Constraints", "Bounds", "Coverage", "Size", "Coverage, HC3", "Size, HC3"]),
+    )
