@@ -20,8 +20,10 @@ TERMS = " + ".join(f"x{j + 1}" for j in range(20))
 
 def run(paths, cov_type):
     start = time.perf_counter()
-    model = ConstrainedOLS.from_formula(f"y ~ {TERMS}", dd.read_parquet(paths), constraints="sum(slopes) = 1")
-    fit = model.fit(cov_type, progress=False)
+    model = ConstrainedOLS.from_formula(
+        f"y ~ {TERMS}", dd.read_parquet(paths), constraints="sum(slopes) = 1", progress=False
+    )
+    fit = model.fit(cov_type)
     _ = fit.params, fit.bse, fit.pvalues, fit.restriction_test()
     seconds = time.perf_counter() - start
     # Unlike getrusage, this does not count the memory of the process that started this one.

@@ -61,6 +61,7 @@ class ConstrainedOLS(Problem):
         subset: Any = None,
         missing: str = "drop",
         eval_env: int | patsy.EvalEnvironment = 0,
+        progress: bool = True,
     ) -> Self:
         """Make a model from a patsy formula.
 
@@ -80,6 +81,8 @@ class ConstrainedOLS(Problem):
             ``"drop"`` each row in which a term lacks a value, or ``"raise"``.
         eval_env
             How many calls up to look for names that are not columns, or a patsy environment.
+        progress
+            Whether this model's long passes over a Dask table show a bar.
 
         Examples
         --------
@@ -88,13 +91,22 @@ class ConstrainedOLS(Problem):
         >>> model.fit().params.round(4).to_dict()
         {'speed': 2.9091}
         """
-        build = sample_from_formula
-        if is_partitioned(data):
-            from .batch.partitions import sample_from_partitions as build  # Dask is an extra.
         missing = choose(missing, ("raise", "drop"), "missing")
-        caller = patsy.EvalEnvironment.capture(eval_env, reference=1)
+        arguments = (
+            formula,
+            data,
+            weights,
+            subset,
+            missing,
+            patsy.EvalEnvironment.capture(eval_env, reference=1),
+        )
         model = cls.__new__(cls)
-        model._pose(build(formula, data, weights, subset, missing, caller), constraints)
+        if is_partitioned(data):
+            from .batch.partitions import sample_from_partitions  # Dask is an extra.
+
+            model._pose(sample_from_partitions(*arguments, progress), constraints)
+        else:
+            model._pose(sample_from_formula(*arguments), constraints)
         return model
 
     def fit(

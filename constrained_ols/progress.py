@@ -7,8 +7,8 @@ from typing import Any
 DELAY_SECONDS = 2.0
 
 
-def progress_bar(total: int, unit: str, shown: bool) -> Any:
-    """A tqdm bar, for use in a ``with`` statement."""
+def progress_bar(total: int, unit: str, shown: bool, items: Any = None) -> Any:
+    """A tqdm bar, for use in a ``with`` statement. Iterating it counts off ``items``."""
     from tqdm import tqdm
 
-    return tqdm(total=total, unit=unit, delay=DELAY_SECONDS, disable=not shown, leave=False)
+    return tqdm(items, total=total, unit=unit, delay=DELAY_SECONDS, disable=not shown, leave=False)

@@ -106,6 +106,22 @@ def test_lazy_rows_and_refusals():
             call()
 
 
+def test_groups_as_lazy_columns():
+    frame, want = partitioned(), fit("y ~ b", DATA, **COVARIANCES["two_way"])
+    for groups in (frame[["firm", "year"]], [frame.firm, "year"]):
+        got = fit("y ~ b", frame, cov_type="cluster", cov_kwds={"groups": groups})
+        assert_allclose(got.bse, want.bse)
+    assert "different" not in str(co.compare([got, want]))
+
+
+def test_progress_can_be_turned_off(capsys, monkeypatch):
+    monkeypatch.setattr("constrained_ols.batch.partitions.DELAY_SECONDS", 0)
+    co.ConstrainedOLS.from_formula("y ~ b", partitioned(), progress=False).fit().summary()
+    assert not capsys.readouterr().out
+    fit("y ~ b", partitioned())
+    assert "Completed" in capsys.readouterr().out
+
+
 def test_bad_data_across_partitions():
     with pytest.raises(co.DataError, match="differ only by case"):
         fit("y ~ g", partitioned(DATA.assign(g=DATA.g.replace({"w": "U"}))))

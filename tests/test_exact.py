@@ -146,6 +146,30 @@ def test_both_routes_keep_their_digits(closeness, by_cholesky, noise, mean, smal
         assert_allclose(np.sqrt(result.restriction_test().statistic), np.sqrt(statistic), atol=tolerance)
 
 
+@pytest.mark.parametrize("miss", [0, 1e-8])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_exact_dummies_take_the_quick_route_and_near_misses_do_not(miss, weighted, small_blocks):
+    rng = np.random.default_rng(3)
+    dummies, x, y = (
+        np.eye(3)[rng.choice(3, 90, p=[0.7, 0.2, 0.1])],
+        rng.normal(3, 1, (90, 1)),
+        rng.normal(size=90),
+    )
+    X, weights = (
+        np.hstack([np.ones((90, 1)), dummies, x, dummies * x]),
+        rng.uniform(1, 2, 90) if weighted else None,
+    )
+    X[5, 2] += miss
+    R, q = np.array([[0, 1, 1, 1, 0, 0, 0, 0], [0, 0, 0, 0, 0, 1, 1, 1.0]]), np.zeros(2)
+    result = ConstrainedOLS(y, X, (R, q), weights=weights).fit()
+    assert (result._fit.factor.amplification > 1) == (result.restriction_test().df_num == 0) == (miss == 0)
+    assert_allclose(
+        [result.params, result.bse],
+        [exact_fit(y, X, R, q, weights)[name] for name in ("params", "bse")],
+        rtol=1e-11,
+    )
+
+
 def test_heavy_rows_far_from_the_typical_row():
     rng = np.random.default_rng(2)
     X = rng.normal(size=(40, 2)) + np.where(np.arange(40) < 30, 1e12, 0)[:, None]

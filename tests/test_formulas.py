@@ -1,6 +1,7 @@
 """Formulas on data as people have it."""
 
 import io
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -214,6 +215,29 @@ def test_callers_arrays_and_subsets():
         pd.testing.assert_series_equal(got.resid, want.resid)
 
 
+def test_typographic_formula_and_polars_mask():
+    table = pl.from_pandas(DATA)
+    got = ConstrainedOLS.from_formula(
+        "y ~ a\u00a0× C(g, Treatment(‘v’)) − 1", table, subset=table["c"] > 0
+    ).fit()
+    pd.testing.assert_series_equal(
+        got.params, fit("y ~ a * C(g, Treatment('v')) - 1", DATA[DATA.c > 0]).params
+    )
+
+
+def test_large_designs_are_built_a_block_at_a_time(request):
+    formula = "y ~ a * g + C(firm, Sum) + bs(b, df=4):h"
+    want = fit(formula, GAPPY, "a = 1", "w", cov_type="HC1")
+    request.getfixturevalue("small_blocks")
+    data = GAPPY.copy()
+    got = fit(formula, data, "a = 1", "w", cov_type="HC1")
+    data.loc[:, ["a", "b"]] = 0.0
+    assert not isinstance(got.model.data.stored.exog, np.ndarray)
+    for copy in (got, pickle.loads(pickle.dumps(got)), pickle.loads(pickle.dumps(got.model)).fit("HC1")):
+        assert_allclose(copy.get_influence().dfbeta, want.get_influence().dfbeta, atol=1e-11)
+    assert_allclose(got.model.fit_rolling(160).params, want.model.fit_rolling(160).params, atol=1e-10)
+
+
 def test_boolean_response():
     assert_allclose(fit("flag ~ a", DATA).params, fit("flag ~ a", DATA.astype({"flag": float})).params)
 
@@ -282,6 +306,7 @@ def test_saying_that_it_is_a_category():
         ("y + a ~ b", "one response"),
         ("g ~ a", "real numbers"),
         ("y ~ 0", "no columns"),
+        ("y ~ .", "no '.'"),
         ("y ~ a +", "ends with"),
         ("y ~ a + + + * b", "Can't read"),
         ("y ~ (a", "Can't read"),

@@ -116,6 +116,8 @@ ONES = np.ones((4, 1))
         ([1, 2], pd.DataFrame([[1, 2], [3, 5]], columns=["a", "a"]), "more than one column named 'a'"),
         ([1, 2], pd.DataFrame({"a": ["1,5", "2,5"]}), "numbers as text"),
         ([1, 2, 3, 4], ONES * 1e200, "overflow"),
+        ([1, 2, 3, 4], ONES * 1e-170, "vanish"),
+        ("y ~ a", ONES, "from_formula"),
     ],
 )
 def test_bad_arrays(y, X, message):

@@ -18,7 +18,7 @@ from ..errors import ConstrainedOLSError, changed_error, check_alpha, count, lis
 from ..fitting import fit_sample
 from ..inference.coefficients import confidence_limits
 from ..problem import Problem
-from ..report.document import NO_MATHJAX
+from ..report.document import html_block
 from ..report.plot_paths import plot_paths
 from ..results import ConstrainedResults
 from .ranges import Ranges
@@ -194,4 +194,4 @@ class FitCollection:
 
     def _repr_html_(self) -> str:
         table = self.summary_frame().to_html(max_rows=12, max_cols=24, float_format="{:.4g}".format, border=0)
-        return f'<div class="{NO_MATHJAX}"><p><strong>{self._heading()}</strong></p>{table}</div>'
+        return html_block(self._heading(), [table])

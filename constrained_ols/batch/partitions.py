@@ -27,7 +27,7 @@ from ..core.factor import Factor, factorize
 from ..core.linalg import Array, column_norms
 from ..core.rows import Block, Rows, merge
 from ..design.ambiguity import check_distinct, is_text
-from ..design.builtins import builtin_name, categories
+from ..design.builtins import from_name, picklable
 from ..design.evaluate import Scope, UnlearnedError
 from ..design.expression import compile_factor
 from ..design.formula import Formula, parse_formula
@@ -39,7 +39,7 @@ from ..design.selection import Dropped, require_rows, split_ways
 from ..design.table import Table, is_partitioned, tidy
 from ..design.values import label_codes
 from ..errors import DataError, changed_error
-from ..progress import DELAY_SECONDS
+from ..progress import DELAY_SECONDS, progress_bar
 
 _MERGED_AT_ONCE = 8
 _FETCHED_AT_ONCE = 8
@@ -105,7 +105,7 @@ class PartitionedSample(Sample):
 
     def showing(self, progress: bool) -> Sample:
         """A copy for one fit."""
-        return replace(self, progress=progress, seen={})
+        return replace(self, progress=progress and self.progress, seen={})
 
     def source(self) -> PartitionedSample:
         """Passes go through ``fold``."""
@@ -129,7 +129,7 @@ class PartitionedSample(Sample):
 
     def factorize(self) -> Factor:
         """Merge the factors of the partitions."""
-        return self._run(factorize)
+        return self._within_range(self._run(factorize))
 
     def lazily(self, function: Callable[[Block], Array]) -> Any:
         """A Dask Series with a value for each row in use."""
@@ -140,7 +140,7 @@ class PartitionedSample(Sample):
     def clustered(self, groups: Any) -> tuple[Sample, tuple[str, ...], int]:
         """Learn each way's labels over all partitions, so that workers number them alike."""
         frame, clusters = self.frame, {}
-        for way in [groups] if is_partitioned(groups) else split_ways(groups, "groups", most=2):
+        for way in split_ways(groups, "groups", most=2):
             frame, name = _with_column(frame, way, "groups")
             labels = _merged([_task(_distinct)(part) for part in frame[name].to_delayed()], self.progress)
             if is_text(make_meta(frame[name])):
@@ -151,7 +151,13 @@ class PartitionedSample(Sample):
 
 
 def sample_from_partitions(
-    text: str, data: Any, weights: Any, subset: Any, missing: str, caller: patsy.EvalEnvironment
+    text: str,
+    data: Any,
+    weights: Any,
+    subset: Any,
+    missing: str,
+    caller: patsy.EvalEnvironment,
+    progress: bool,
 ) -> Sample:
     """Learn transforms and levels over all partitions."""
     if not hasattr(data, "columns") or not (subset is None or is_partitioned(subset)):
@@ -163,24 +169,15 @@ def sample_from_partitions(
         data, weights = _with_column(data, weights, "weights")
     table = Table.of(make_meta(data))
     scope, _ = Scope.bind(formula.factors, table, caller)
-    local = scope.namespace
-    # patsy's contrasts can't be pickled, and only the layout needs them.
-    scope.namespace = {name: None if builtin_name(type(value)) else value for name, value in local.items()}
     scope.partitioned = True
     for code in formula.factors:
-        _learn_transforms(code, scope, data)
+        _learn_transforms(code, scope, data, progress)
     reader = _Reader(formula, scope, weights, missing)
-    found = _merged(
-        [_task(_survey, reader)(part) for part in data[reader.columns].to_delayed()], progress=True
-    )
-    rows, dropped, surveys, examples = found or [0, (0, 0), [], []]
+    found = _merged([_task(_survey, reader)(part) for part in data[reader.columns].to_delayed()], progress)
+    rows, dropped, surveys = found or [0, (0, 0), []]
     dropped = Dropped(*map(int, dropped))
     require_rows(rows, dropped, {})
-    example, named = Table.of(examples[0]), {}
-    for survey in surveys:
-        columns = {name: example[name] for name in scope.columns}
-        value = replace(scope, namespace=local).evaluate(survey.code, columns, example)
-        named[survey.code] = replace(survey, contrast=categories(value).contrast)
+    named = {survey.code: replace(survey, contrast=from_name(survey.contrast)) for survey in surveys}
     recipe = recipe_for(text, formula, scope, named)
     vocabulary = recipe.layout.vocabulary
     return PartitionedSample(
@@ -194,6 +191,7 @@ def sample_from_partitions(
         weighted=weights is not None,
         recipe=recipe,
         frame=data,
+        progress=progress,
         reader=replace(reader, recipe=recipe),
     )
 
@@ -210,7 +208,7 @@ def _with_column(frame: Any, given: Any, what: str) -> tuple[Any, str]:
     return frame.assign(**{name: given}), name
 
 
-def _learn_transforms(code: str, scope: Scope, data: Any) -> None:
+def _learn_transforms(code: str, scope: Scope, data: Any, progress: bool) -> None:
     """Stream each transform's arguments through it, innermost transform first."""
     expression = compile_factor(code)
     for name in set(expression.indexed) & set(scope.columns):
@@ -230,7 +228,10 @@ def _learn_transforms(code: str, scope: Scope, data: Any) -> None:
 
     while first := next(calls := pending(), None):
         site, transform, *chunk = first
-        scope.learn((code, site), transform, chain([chunk], (call[2:] for call in calls if call[0] == site)))
+        with progress_bar(len(parts), "partition", progress, calls) as counted:
+            scope.learn(
+                (code, site), transform, chain([chunk], (call[2:] for call in counted if call[0] == site))
+            )
 
 
 def _task(function: Callable[..., Any], *args: Any) -> Any:
@@ -279,10 +280,11 @@ def _survey(reader: _Reader, part: pd.DataFrame) -> Any:
     if evaluated is None:
         return None
     if not len(evaluated):
-        return [0, np.array(evaluated.dropped), None, None]
-    surveys = [replace(survey, contrast=None) for survey in evaluated.surveys().values()]
-    example = part.iloc[evaluated.used].head(1).copy()
-    return [len(evaluated), np.array(evaluated.dropped), surveys, (example,)]
+        return [0, np.array(evaluated.dropped), None]
+    surveys = [
+        replace(survey, contrast=picklable(survey.contrast)) for survey in evaluated.surveys().values()
+    ]
+    return [len(evaluated), np.array(evaluated.dropped), surveys]
 
 
 def _distinct(column: pd.Series) -> Counter[Any]:

@@ -26,6 +26,7 @@ class Vocabulary:
     constant: int | None = None
     terms: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     contrast_coded: tuple[str, ...] = ()
+    constant_value: float = 1.0
 
     @cached_property
     def exact(self) -> dict[str, tuple[int, ...]]:
@@ -61,6 +62,8 @@ class Vocabulary:
         for name in (written, quoted.group(1)[1:-1]) if quoted else (written,):
             if name in self.exact:
                 return Meaning(name, self.exact[name])
+        if written.startswith("Q(") and written[2:-1] in self.exact and written[2:-1].isdigit():
+            return self.find(written[2:-1])
         if written == "slopes":
             return self._slopes()
         matches = self._loose.get(key(written), {})

@@ -11,8 +11,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import combinations
-from math import comb
+from itertools import chain, combinations, islice
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from .reduction import ConflictError, combination, eliminate
 from .solve import Solution, multipliers, solve
 
 SLACK_ROUNDING = 1e-14
-MOST_SUBSETS_TRIED = 2000
+MOST_SUBSETS, MOST_SOLVES = 50_000, 500
 
 
 @dataclass(frozen=True)
@@ -75,12 +74,20 @@ class _Problem:
         if len(usable) and shortfall.max() > 0:
             normals = self.whitened[usable] / self.lengths[usable, None]
             stacked = np.vstack([normals.T, shortfall / shortfall.max()])
-            with suppress(RuntimeError, ConflictError):  # A poor guess only costs dual steps.
+            with suppress(RuntimeError):  # A poor guess only costs dual steps.
                 weights, _ = nnls(stacked, np.eye(len(stacked))[-1], maxiter=10 * len(usable) + 100)
-                face = self.face(face.rows + usable[weights > 0].tolist())
+                face = self.consistent(face.rows + usable[weights > 0].tolist())
         while face.pulling.any():
             face = self.face([row for row in face.rows if not face.pulling[row]])
         return face
+
+    def consistent(self, rows: list[int]) -> Face:
+        """The face of these rows, less any inequality that can't bind along with the others."""
+        while True:
+            try:
+                return self.face(rows)
+            except ConflictError as conflict:
+                rows.remove(next(row for row in reversed(conflict.rows) if not self.equal[row]))
 
     def admit(self, face: Face, new: int) -> Face | None:
         """Make row ``new`` bind, releasing each row whose pressure falls to zero on the way.
@@ -172,23 +179,26 @@ def smallest_conflict(matrix: Array, rhs: Array, equal: Array, known: list[int])
 
     The search is exponential, so on large systems it stops early and returns ``known``.
     """
-    involved = matrix != 0
-    budget = MOST_SUBSETS_TRIED
-    for size in range(1, len(known)):
-        if comb(len(rhs), size) > 100 * MOST_SUBSETS_TRIED:
+    rising, falling = (
+        (matrix > 0) | (matrix != 0) & equal[:, None],
+        (matrix < 0) | (matrix != 0) & equal[:, None],
+    )
+    subsets = chain.from_iterable(combinations(range(len(rhs)), size) for size in range(1, len(known)))
+    solves = 0
+    for subset in map(list, islice(subsets, MOST_SUBSETS)):
+        used = rising[subset].any(axis=0)
+        # Rows can only conflict if each coefficient in them is pushed both ways, by different rows.
+        if (used != falling[subset].any(axis=0)).any() or (
+            np.count_nonzero(matrix[subset], axis=0) == 1
+        ).any():
+            continue
+        solves += 1
+        if solves > MOST_SOLVES:
             break
-        for subset in map(list, combinations(range(len(rhs)), size)):
-            uses = involved[subset].sum(axis=0)
-            if (uses == 1).any():  # A coefficient in one row alone could always satisfy that row.
-                continue
-            budget -= 1
-            if budget < 0:
-                return known
-            try:
-                if uses.any():
-                    check_feasible(matrix[subset][:, uses > 0], rhs[subset], equal[subset])
-                elif np.where(equal[subset], rhs[subset] != 0, rhs[subset] > 0).any():
-                    return subset
-            except ConflictError:
-                return subset
+        try:
+            check_feasible(
+                np.column_stack([matrix[subset][:, used], np.zeros(len(subset))]), rhs[subset], equal[subset]
+            )
+        except ConflictError:
+            return subset
     return known

@@ -9,14 +9,11 @@ from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.linalg import lapack
 
+from .cholesky import cholesky_table
 from .linalg import Array, column_norms, triangular
-from .rows import Block, Rows
+from .rows import Block, Rows, augmented
 
-# Scaled cross products are wrong by about epsilon in each entry, and the norm of their inverse
-# magnifies that. At this limit, a scaled condition number of about 200, they keep 11 to 12 digits.
-CHOLESKY_INVERSE_LIMIT = 2e4
 CHOLESKY_LEAST_CELLS = 50_000
 
 
@@ -55,21 +52,6 @@ class Factor:
         return float(column @ column)
 
 
-def augmented(exog: Array, endog: Array, weights: Array | None, shift: Any = None) -> Array:
-    """Weighted ``[1 | X | y]``, less ``shift`` from X and y, laid out in memory as X is."""
-    by_column = exog.ndim == 2 and exog.strides[0] < exog.strides[1]
-    table = np.empty((*endog.shape, exog.shape[-1] + 2), order="F" if by_column else "C")
-    table[..., 0] = 1.0
-    if shift is None:
-        table[..., 1:-1], table[..., -1] = exog, endog
-    else:
-        np.subtract(exog, shift[:-1], out=table[..., 1:-1])
-        np.subtract(endog, shift[-1], out=table[..., -1])
-    if weights is not None:
-        table *= np.sqrt(weights)[..., None]
-    return table
-
-
 def factorize(rows: Rows) -> Factor:
     """Factor the rows by the quickest route that their measured conditioning allows.
 
@@ -96,10 +78,11 @@ def _typical_row(rows: Rows) -> Array:
 
 
 def _shifted_factor(rows: Rows, shift: Array) -> tuple[Factor, Any]:
-    factor = None
-    if len(rows) * len(shift) >= CHOLESKY_LEAST_CELLS:
-        factor = _by_cholesky(rows, shift)
-    factor = factor or rows.fold(partial(_householder, shift), least=8 * len(shift))
+    quick = cholesky_table(rows, shift) if len(rows) * len(shift) >= CHOLESKY_LEAST_CELLS else None
+    if quick:
+        factor = Factor(quick[0], len(rows), amplification=quick[1])
+    else:
+        factor = rows.fold(partial(_householder, shift), least=8 * len(shift))
     table = factor.table
     spread = None if rows.weights is None else column_norms(table[:, 1:])
     if math.isfinite(table[-1, -1]):
@@ -109,36 +92,3 @@ def _shifted_factor(rows: Rows, shift: Array) -> tuple[Factor, Any]:
 
 def _householder(shift: Array, block: Block) -> Factor:
     return Factor(triangular(augmented(block.exog, block.endog, block.weights, shift)), len(block.endog))
-
-
-def _cross_products(shift: Array, block: Block) -> Array:
-    table = augmented(block.exog, block.endog, block.weights, shift)
-    return table.T @ table
-
-
-def _by_cholesky(rows: Rows, shift: Array) -> Factor | None:
-    """The factor from cross products, or None where they would cost digits.
-
-    Only X is judged. A near-perfect fit spoils the last entry alone, and the sum of squared
-    residuals is always taken from the residuals themselves.
-    """
-    products = rows.fold(partial(_cross_products, shift))
-    squares = products.diagonal()
-    constant = (squares == 0) & (np.abs(np.append(0.0, shift)) > 1e-100)
-    varying = np.flatnonzero(~constant[:-1])
-    if not np.isfinite(products).all() or squares[~constant].min() < 1e-200:
-        return None
-    lengths = np.sqrt(squares[varying])
-    scaled = products[np.ix_(varying, varying)] / np.outer(lengths, lengths)
-    upper, failed = lapack.dpotrf(scaled)
-    if failed:
-        return None
-    reciprocal, _ = lapack.dpocon(upper, 1.0)
-    if reciprocal * CHOLESKY_INVERSE_LIMIT < 1:
-        return None
-    explained, _ = lapack.dtrtrs(upper, products[varying, -1] / lengths, trans=1)
-    table = np.zeros_like(products)
-    table[np.ix_(varying, varying)] = upper * lengths
-    table[varying, -1] = explained
-    table[-1, -1] = np.sqrt(max(squares[-1] - explained @ explained, 0.0))
-    return Factor(table, len(rows), amplification=1 + reciprocal**-0.5)

@@ -38,6 +38,21 @@ class Block(NamedTuple):
         return values if self.weights is None else values * self.weights
 
 
+def augmented(exog: Array, endog: Array, weights: Array | None, shift: Any = None) -> Array:
+    """Weighted ``[1 | X | y]``, less ``shift`` from X and y, laid out in memory as X is."""
+    by_column = exog.ndim == 2 and exog.strides[0] < exog.strides[1]
+    table = np.empty((*endog.shape, exog.shape[-1] + 2), order="F" if by_column else "C")
+    table[..., 0] = 1.0
+    if shift is None:
+        table[..., 1:-1], table[..., -1] = exog, endog
+    else:
+        np.subtract(exog, shift[:-1], out=table[..., 1:-1])
+        np.subtract(endog, shift[-1], out=table[..., -1])
+    if weights is not None:
+        table *= np.sqrt(weights)[..., None]
+    return table
+
+
 def merge(first: Any, second: Any) -> Any:
     """Add the results of two blocks: lists item by item, anything else with ``+``."""
     if first is None or second is None:

@@ -12,8 +12,8 @@ from scipy.linalg import qr
 from .linalg import EPSILON, Array, column_norms, solve_upper, triangular
 from .reduction import Reduction, without_noise
 
-# Rounding leaves an exactly singular design near 1e15. NIST's Filip, which is sound, is near 1e10.
-SINGULAR_CONDITION = 1e13
+# Rounding leaves an exactly singular design above 1e14. NIST's Filip, which is sound, is near 1e10.
+SINGULAR_CONDITION = 2e12
 
 
 @dataclass(frozen=True)

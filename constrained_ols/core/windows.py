@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .factor import augmented, factorize
+from .factor import factorize
 from .linalg import Array, triangular
-from .rows import BLOCK_CELLS, Rows
+from .rows import BLOCK_CELLS, Rows, augmented
 
 TILE = 8
 

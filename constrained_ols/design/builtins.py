@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import types
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -89,3 +91,30 @@ def builtin_name(value: Any) -> str | None:
         if value is ours or value is getattr(patsy.builtins, name, ours):
             return name
     return None
+
+
+def by_name(value: Any) -> list[Any] | None:
+    """A recipe for a module, a built-in name or one of patsy's contrasts, none of which pickle can keep."""
+    if isinstance(value, types.ModuleType):
+        return ["module", value.__name__]
+    if name := builtin_name(value):
+        return ["builtin", name]
+    name = builtin_name(type(value))
+    return ["instance", name, dict(vars(value))] if name else None
+
+
+def from_name(recipe: list[Any]) -> Any:
+    """The value that ``by_name`` described. ``["value", x]`` stands for x."""
+    kind, name, *state = recipe
+    if kind == "module":
+        return importlib.import_module(name)
+    if kind != "instance":
+        return BUILTINS[name] if kind == "builtin" else name
+    instance = object.__new__(BUILTINS[name])
+    vars(instance).update(state[0])
+    return instance
+
+
+def picklable(value: Any) -> list[Any]:
+    """Any value as a recipe for ``from_name``."""
+    return by_name(value) or ["value", value]

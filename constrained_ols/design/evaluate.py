@@ -14,7 +14,7 @@ import patsy
 
 from ..errors import DataError
 from .ambiguity import check_column_not_numbers, check_distinct, is_text
-from .builtins import BUILTINS, builtin_name
+from .builtins import BUILTINS, builtin_name, from_name, picklable
 from .expression import CALLED, HOOK, OPERATORS, Expression, Site, compile_factor
 from .gaps import Call, apply
 from .row_by_row import require_row_by_row
@@ -53,6 +53,14 @@ class Scope:
     namespace: dict[str, Any] = field(default_factory=dict)
     learned: dict[tuple[str, int], Any] = field(default_factory=dict)
     partitioned: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"namespace": {name: picklable(value) for name, value in self.namespace.items()}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            state, namespace={name: from_name(kept) for name, kept in state["namespace"].items()}
+        )
 
     @classmethod
     def bind(
@@ -115,6 +123,12 @@ class Scope:
             for name in expression.variables:
                 if is_text(values.get(name)):
                     check_column_not_numbers(name, values[name])
+            if "outermost knots" in str(error):
+                raise DataError(
+                    f"{code!r} has no value beyond the range that it was fitted on. Widen that with "
+                    "lower_bound= "
+                    "and upper_bound=, or use cr(), which extends as a line."
+                ) from None
             raise DataError(f"Can't evaluate {code!r}: {type(error).__name__}: {error}") from error
 
     def _hook(

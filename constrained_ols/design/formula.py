@@ -14,12 +14,15 @@ from typing import NamedTuple
 
 import patsy
 
+from ..constraints.spelling import PLAIN
 from ..errors import DataError, shorten
 
 MOST_COLUMNS = 10_000
 Term = tuple[str, ...]
 
-_SPLITTING = re.compile(r"\"(?:[^\"\\]|\\.)*\"|'(?:[^'\\]|\\.)*'|\*\*|[-+*/:~()\[\]{}]")
+_STRING = r"\"(?:[^\"\\]|\\.)*\"|'(?:[^'\\]|\\.)*'"
+_TYPOGRAPHY = re.compile(rf"({_STRING})|[^\w\x00-\x7f\u00b7]")
+_SPLITTING = re.compile(_STRING + r"|\*\*|[-+*/:~()\[\]{}]")
 _POWER = re.compile(r"\((.*)\)\s*\*\*\s*(\d+)", re.DOTALL)
 _LONE_DIGIT = re.compile(r"(?<![\w.])[01](?![\w.])")
 
@@ -40,6 +43,7 @@ def parse_formula(text: str) -> Formula:
     """Read ``response ~ terms``."""
     if not isinstance(text, str):
         raise DataError(f"The formula must be text such as 'y ~ a + b', not a {type(text).__name__}.")
+    text = _TYPOGRAPHY.sub(lambda found: found.group(1) or found.group().translate(PLAIN), text)
     tildes = [position for sign, position in _outer_signs(text) if sign == "~"]
     if len(tildes) != 1 or not text[: tildes[0]].strip() or not text[tildes[0] + 1 :].strip():
         raise DataError(
@@ -53,6 +57,8 @@ def parse_formula(text: str) -> Formula:
     terms: dict[frozenset[str], Term] = {}
     intercept = True
     for sign, piece in _pieces(right):
+        if piece == ".":
+            raise DataError("patsy has no '.' for all other columns. Build the terms with ' + '.join(names).")
         if piece.isidentifier():
             found: tuple[Term, ...] = ((piece,),)
         else:

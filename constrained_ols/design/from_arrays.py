@@ -26,6 +26,10 @@ CELLS_CHECKED_AT_ONCE = 10_000
 
 def sample_from_arrays(endog: Any, exog: Any, weights: Any, missing: str) -> Sample:
     """Borrow the caller's arrays: X is not copied, even to drop rows or to change its type."""
+    if isinstance(endog, str):
+        raise DataError(
+            "endog must be values. For a formula, call ConstrainedOLS.from_formula(formula, data)."
+        )
     y, y_names, y_index = as_matrix(endog, "endog")
     matrix, labels, index = as_matrix(exog, "exog")
     _check_shapes(y, matrix, y_index, index)
@@ -116,20 +120,22 @@ def _vocabulary(rows: Rows, labels: Any) -> Vocabulary:
         names = [f"x{j + 1}" for j in range(some.shape[1] - (constant is not None))]
         if constant is not None:
             names.insert(constant, "const")
-        return Vocabulary(tuple(names), constant)
-    names = [str(label) for label in list(labels)]
+    else:
+        names = [str(label) for label in list(labels)]
     if len(set(names)) < len(names):
         repeated = [name for name, times in Counter(names).items() if times > 1]
         raise DataError(
             f"exog has more than one column named {listing(repeated)}. Rename or drop the extras."
         )
-    return Vocabulary(tuple(names), constant)
+    return Vocabulary(
+        tuple(names), constant, constant_value=1.0 if constant is None else float(some[0, constant])
+    )
 
 
 def new_rows(sample: Sample, given: Any, transform: bool = True) -> tuple[Array, pd.Index | None]:
     """X for new data, and its index if the answer is to have one."""
     if sample.recipe is not None and transform:
-        if isinstance(given, np.ndarray) and not given.dtype.names:
+        if isinstance(given, np.ndarray | list) and len(given) and np.asarray(given[0]).dtype.kind in "biuf":
             raise DataError(
                 "Give the formula's variables by name, or pass transform=False with rows of the design."
             )
@@ -154,8 +160,8 @@ def new_rows(sample: Sample, given: Any, transform: bool = True) -> tuple[Array,
 def _by_name(sample: Sample, matrix: Array, labels: list[str], must_match: bool) -> Array:
     """Put labelled columns in the model's order. The constant may be left out."""
     names, constant = sample.vocabulary.names, sample.vocabulary.constant
-    if constant is not None and names[constant] not in labels and sample.stored is not None:
-        value = sample.stored.design(slice(1))[0, constant]
+    if constant is not None and names[constant] not in labels:
+        value = sample.vocabulary.constant_value
         extended = np.column_stack([matrix, np.full(len(matrix), value)]), [*labels, names[constant]]
     else:
         extended = matrix, labels

@@ -116,7 +116,10 @@ def _subset_positions(table: Table, subset: Any) -> Array:
     """Rows chosen by a mask or by labels, as ``data.loc[subset]`` chooses them."""
     if isinstance(subset, str) or not (isinstance(subset, slice) or pd.api.types.is_list_like(subset)):
         raise DataError("subset must be a mask, such as data.year > 2000, or a list of index labels.")
-    if not isinstance(subset, slice) and pd.api.types.infer_dtype(subset, skipna=True) == "boolean":
+    if (
+        not isinstance(subset, slice)
+        and pd.api.types.infer_dtype(np.asarray(subset), skipna=True) == "boolean"
+    ):
         return np.flatnonzero(table.conform(subset, "subset").fillna(False).to_numpy(bool))
     try:
         return pd.Series(np.arange(len(table)), table.index).loc[subset].to_numpy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -63,7 +64,7 @@ class Sample:
     @property
     def row_labels(self) -> pd.Index | None:
         """The same under the name that statsmodels' tools look for."""
-        return None if self.columns is None else self.index
+        return None if self.columns is None or self.stored is None else self.index
 
     def rows(self, purpose: str = "This") -> Rows:
         """The rows in memory, which ``purpose`` needs."""
@@ -82,11 +83,17 @@ class Sample:
     def factorize(self) -> Factor:
         """The first pass."""
         factor = factorize(self.rows())
-        if not np.abs(factor.table).max() < 1e150:
+        if not math.isfinite(np.vdot(factor.table, factor.table)):
             self.require_finite()
-            raise DataError(
-                "The data holds values near 1e150 or beyond, whose squares overflow. Rescale them."
-            )
+        return self._within_range(factor)
+
+    def _within_range(self, factor: Factor) -> Factor:
+        sizes = np.maximum.reduce(np.abs(factor.table[:, 1:])).tolist()
+        for name, size in zip((*self.vocabulary.names, self.endog_name), sizes, strict=True):
+            if size and not 1e-150 < size < 1e150:
+                raise DataError(
+                    f"{name!r} is beyond 1e±150 in size, so its squares overflow or vanish. Rescale it."
+                )
         return factor
 
     def require_finite(self) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..core.linalg import Array
 from ..errors import DataError, count, listing
-from .table import Table, tidy
+from .table import Table, is_partitioned, tidy
 from .values import numbers
 
 
@@ -23,7 +23,9 @@ class Dropped(NamedTuple):
 
 def split_ways(given: Any, what: str, most: int | None = None) -> list[Any]:
     """One grouping or several, each as a name or as values."""
-    if isinstance(given, pd.DataFrame):
+    if is_partitioned(given):
+        ways = [given[name] for name in given.columns] if given.ndim == 2 else [given]
+    elif isinstance(given, pd.DataFrame):
         ways = [column for _, column in given.items()]
     elif isinstance(given, np.ndarray) and given.ndim == 2:
         ways = list(given.T)
@@ -38,7 +40,7 @@ def split_ways(given: Any, what: str, most: int | None = None) -> list[Any]:
 
 def _are_ways(given: Any) -> bool:
     names = all(isinstance(way, str) for way in given) and len(set(given)) == len(given)
-    return names or any(np.ndim(way) == 1 for way in given)
+    return names or any(map(pd.api.types.is_list_like, given))
 
 
 def aligned(table: Table, kept: Any, given: Any, what: str) -> pd.Series:

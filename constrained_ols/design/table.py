@@ -190,6 +190,8 @@ class Table:
             or len(names) == 1 < self.index.nlevels
         ):
             advice += " If the file has title rows above its header, pass skiprows= to read_csv."
+        elif longer := [column for column in names if column.startswith((f"{name}.", f"{name}-"))]:
+            advice = f"In a formula, write {longer[0]!r} as Q({longer[0]!r})."
         elif name in self.index.names:
             advice = "It is the index: call reset_index() on the data."
         elif " " in advice.partition("'")[2].partition("'")[0]:

@@ -12,10 +12,9 @@ import pandas as pd
 
 from ..core.covariance import ClusterSums, leverage, leverage_factor, small_sample_factor, whiten
 from ..core.estimate import Estimate
-from ..core.factor import augmented
 from ..core.linalg import Array, row_squares, solve_upper, transpose, triangular
 from ..core.refine import fitted_and_residuals
-from ..core.rows import Block, Rows
+from ..core.rows import Block, Rows, augmented
 from ..core.solve import solve
 from ..core.windows import range_tables
 from ..errors import ConstraintError, IdentificationError, check_alpha, choose, whole_number

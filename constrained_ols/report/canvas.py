@@ -12,7 +12,7 @@ RESTRICTED, UNRESTRICTED, DATA = "#D55E00", "#0072B2", "#707070"  # Okabe and It
 MOST_POINTS = 5000
 
 
-def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.8, 4.4), **options: Any) -> Any:
+def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.8, 4.8), **options: Any) -> Any:
     """A new figure and its axes."""
     try:
         from matplotlib import pyplot
@@ -23,7 +23,7 @@ def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.8, 4.
     return pyplot.subplots(rows, columns, figsize=size, layout="constrained", **options)
 
 
-def panel(ax: Any, size: tuple[float, float] = (6.8, 4.4)) -> Any:
+def panel(ax: Any, size: tuple[float, float] = (6.8, 4.8)) -> Any:
     """The caller's axes, or those of a new figure."""
     return panels(size=size)[1] if ax is None else ax
 
@@ -32,6 +32,18 @@ def literal(name: Any) -> str:
     """A user's name that matplotlib will neither typeset as mathematics nor hide from a legend."""
     text = str(name).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
+
+
+def legend(ax: Any) -> None:
+    """The key, beneath the axes, where it hides nothing."""
+    ax.legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=4.2,
+        ncols=2,
+        frameon=False,
+        fontsize="small",
+    )
 
 
 def cloud(ax: Any, x: Array, y: Array, label: str | None = None) -> None:
@@ -45,7 +57,7 @@ def cloud(ax: Any, x: Array, y: Array, label: str | None = None) -> None:
     from matplotlib.colors import LinearSegmentedColormap
 
     greys = LinearSegmentedColormap.from_list("density", ["#d0d0d0", "#404040"])
-    ax.hexbin(x, y, gridsize=70, bins="log", mincnt=1, cmap=greys, linewidths=0)
+    ax.hexbin(x, y, gridsize=70, bins="log", mincnt=1, cmap=greys, linewidths=0.3)
 
 
 def restricted_label(result: Coefficients) -> str:

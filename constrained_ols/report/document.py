@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-NO_MATHJAX = "tex2jax_ignore mathjax_ignore"  # Or a name between dollar signs is typeset as mathematics.
 _LEAST_WIDTH = 78
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|inf)(e[-+]?\d+)?")
 _STANDARD_ERROR = re.compile(rf"\(({_NUMBER.pattern})\)")
@@ -86,10 +85,10 @@ class Document:
 
     def as_html(self) -> str:
         """An HTML fragment."""
-        parts = [f"<p><strong>{html.escape(self._title)}</strong></p>"] if self._title else []
-        parts += [grid.render("html") for grid in self._grids]
-        parts += [f'<p class="note">{html.escape(note)}</p>' for note in self.notes]
-        return "\n".join([f'<div class="constrained-ols {NO_MATHJAX}">', _STYLE, *parts, "</div>"])
+        parts = [grid.render("html") for grid in self._grids]
+        return html_block(
+            self._title, parts + [f'<p class="note">{html.escape(note)}</p>' for note in self.notes]
+        )
 
     def as_latex(self) -> str:
         """LaTeX, to put in a table environment. It needs the booktabs package."""
@@ -121,6 +120,14 @@ class Document:
 
     __str__ = __repr__ = as_text
     _repr_html_ = as_html
+
+
+def html_block(title: str, parts: Sequence[str]) -> str:
+    """Styled HTML around some tables. MathJax is told not to typeset a name between dollar signs."""
+    heading = [f"<p><strong>{html.escape(title)}</strong></p>"] if title else []
+    return "\n".join(
+        ['<div class="constrained-ols tex2jax_ignore mathjax_ignore">', _STYLE, *heading, *parts, "</div>"]
+    )
 
 
 def _one_line(text: str) -> str:

@@ -11,7 +11,7 @@ from scipy import special
 from ..core.linalg import Array
 from ..errors import ConstraintError, check_alpha, shorten
 from ..inference.coefficients import Coefficients
-from .canvas import DATA, RESTRICTED, UNRESTRICTED, literal, panel, restricted_label
+from .canvas import DATA, RESTRICTED, UNRESTRICTED, legend, literal, panel, restricted_label
 
 _MOST_LABELS = 60
 _MOST_IN_LEGEND = 6
@@ -46,7 +46,7 @@ def plot_coefficients(
     ax.set_yticks(places[::step], [literal(shorten(vocabulary.names[j], 45)) for j in columns[::step]])
     ax.axvline(0, color=DATA, linewidth=0.8, linestyle=":")
     ax.set(ylim=(len(columns) - 0.5, -0.5), xlabel=f"coefficient, with {1 - alpha:.0%} interval")
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    legend(ax)
     return ax.figure
 
 
@@ -66,7 +66,7 @@ def plot_constraint(
         2 * special.fdtri(2, free.df_resid_inference, 1 - alpha) if result.use_t else special.chdtri(2, alpha)
     )
     ellipse = centre[:, None] + np.sqrt(squared) * _unit_ellipse(covariance)
-    ax = panel(ax, (6.8, 5.2))
+    ax = panel(ax, (6.8, 5.6))
     ax.fill(
         *ellipse, color=UNRESTRICTED, alpha=0.18, label=f"{1 - alpha:.0%} confidence region, unrestricted"
     )
@@ -111,7 +111,7 @@ def plot_constraint(
         "Other coefficients are at their restricted values."
     ] * bool(sliced)
     ax.set_title(" ".join(notes), fontsize="small")
-    ax.legend(fontsize="small")
+    legend(ax)
     return ax.figure
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ..errors import DataError, listing, shorten, suggestion
 from ..inference.coefficients import Coefficients
 from ..inference.prediction import get_prediction
-from .canvas import RESTRICTED, UNRESTRICTED, cloud, literal, panel, restricted_label
+from .canvas import RESTRICTED, UNRESTRICTED, cloud, legend, literal, panel, restricted_label
 
 _GRID_POINTS = 300
 _MOST_LEVELS = 60
@@ -77,7 +77,7 @@ def plot_fit(
             ax.fill_between(places, lower, upper, color=color, alpha=0.18, linewidth=0)
             ax.plot(places, mean, style, color=color, label=label)
     if by_level:
-        ax.set_xticks(places, map(literal, grid), rotation=0 if len(grid) <= 8 else 90)
+        ax.set_xticks(places, map(literal, grid), rotation=0 if len(grid) <= 8 else 30)
     where = ", ".join(
         f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in held.items()
@@ -87,7 +87,7 @@ def plot_fit(
         literal(f"Fit with {1 - alpha:.0%} intervals" + f"\nat {shorten(where)}" * bool(held)),
         fontsize="medium",
     )
-    ax.legend(loc="upper left" if mean[-1] >= mean[0] else "upper right", fontsize="small")
+    legend(ax)
     return ax.figure
 
 

@@ -46,7 +46,13 @@ def plot_paths(
             ax.set_xlabel(literal(", ".join(str(name) for name in keys.names if name is not None)))
         if not on_a_scale:
             ticks = x[:: -(-len(x) // (_MOST_TICKS * (3 if across == 1 else 1)))]
-            ax.set_xticks(ticks, [literal(shorten(str(key), 30)) for key in keys[ticks].tolist()])
+            ax.set_xticks(
+                ticks,
+                [
+                    literal(shorten(", ".join(map(str, key)) if isinstance(key, tuple) else str(key), 30))
+                    for key in keys[ticks].tolist()
+                ],
+            )
     for ax in axes.flat[number:]:
         ax.remove()
     figure.suptitle(title, fontsize="medium")

@@ -39,6 +39,8 @@ def plot_residuals(result: Coefficients, equality: Coefficients) -> Any:
         fourth.annotate(
             literal(labels[row]), place, (-4, 3), textcoords="offset points", ha="right", size="small"
         )
+    fourth.ticklabel_format(axis="x", scilimits=(-2, 3))
+    fourth.margins(y=0.1)
     fourth.set(title="Residuals against leverage", ylabel="standardized residual")
     fourth.set_xlabel("leverage, with the equalities alone" if result._fit.bounded else "leverage")
     for ax in (first, fourth):

@@ -7,78 +7,57 @@ survive a new version of Python.
 from __future__ import annotations
 
 import ast
-import importlib
 import inspect
 import pickle
 import site
 import sys
 import sysconfig
 import types
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..design.builtins import BUILTINS, builtin_name
+from ..design.builtins import by_name, from_name
 from ..design.evaluate import Unavailable
 from .archive import encode
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_PLAIN = (type(None), bool, int, float, str, list, tuple, dict)
 _DATA = (np.ndarray, np.generic, pd.Series, pd.DataFrame, pd.Index, pd.Timestamp, pd.Timedelta, pd.Period)
 
 
 def describe(value: Any, inside: tuple[Any, ...] = ()) -> list[Any]:
     """A recipe for ``value``: its kind, then what that kind needs. ``inside`` are its callers."""
-    if isinstance(value, types.ModuleType):
-        return ["module", value.__name__]
-    if name := builtin_name(value):
-        return ["builtin", name]
-    if name := builtin_name(type(value)):
-        return ["instance", name, dict(vars(value))]
-    try:
+    if named := by_name(value):
+        return named
+    if isinstance(value, Unavailable):
+        return ["unavailable", value.description]
+    with suppress(
+        OSError, TypeError, ValueError, AttributeError, SyntaxError, RuntimeError, pickle.PicklingError
+    ):
         if isinstance(value, types.FunctionType) and not _is_installed(value):
             return _describe_function(value, inside)
-        if (
-            value is None
-            or type(value) in (bool, int, float, str, list, tuple, dict)
-            or isinstance(value, _DATA)
-        ):
-            if b"__main__".hex() not in str(encode(value, [])):
-                return ["value", value]
-        elif b"__main__" not in (pickled := pickle.dumps(value, protocol=4)) and not isinstance(
-            value, Unavailable
-        ):
-            return ["pickle", pickled.hex()]
-    except (
-        OSError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        SyntaxError,
-        NotImplementedError,
-        pickle.PicklingError,
-    ):
-        pass
-    return ["unavailable", getattr(value, "description", f"a {type(value).__name__}")]
+        is_data = type(value) in _PLAIN or isinstance(value, _DATA)
+        recipe = ["value", value] if is_data else ["pickle", pickle.dumps(value, protocol=4).hex()]
+        # What is pickled by a name in __main__ would not be there for another process.
+        if b"__main__".hex() not in str(encode(recipe, [])):
+            return recipe
+    return ["unavailable", f"a {type(value).__name__}"]
 
 
 def rebuild(recipe: list[Any]) -> Any:
     """The value again, or a marker that raises if a prediction needs it."""
     kind, *parts = recipe
-    try:
-        if kind == "module":
-            return importlib.import_module(parts[0])
-        if kind == "pickle":
-            return pickle.loads(bytes.fromhex(parts[0]))
-    except (ImportError, AttributeError) as error:
-        return Unavailable(f"something that is not installed here ({error})")
     if kind == "function":
         return _rebuild_function(*parts)
-    if kind == "instance":
-        instance = object.__new__(BUILTINS[parts[0]])
-        vars(instance).update(parts[1])
-        return instance
-    return {"builtin": BUILTINS.get, "value": lambda value: value, "unavailable": Unavailable}[kind](parts[0])  # type: ignore[operator]
+    if kind == "unavailable":
+        return Unavailable(parts[0])
+    try:
+        return pickle.loads(bytes.fromhex(parts[0])) if kind == "pickle" else from_name(recipe)
+    except (ImportError, AttributeError) as error:
+        return Unavailable(f"something that is not installed here ({error})")
 
 
 def _is_installed(function: types.FunctionType) -> bool:

@@ -53,7 +53,7 @@ def _state(result: Goodness, remove_data: bool) -> dict[str, Any]:
     return {
         "fit": _fit(result._fit),
         "use_t": result.use_t,
-        "vocabulary": _named(sample.vocabulary, "names constant contrast_coded")
+        "vocabulary": _named(sample.vocabulary, "names constant contrast_coded constant_value")
         | {"terms": dict(sample.vocabulary.terms)},
         "sample": _named(sample, "endog_name columns weighted") | {"dropped": tuple(sample.dropped)},
         "recipe": sample.recipe and _recipe(sample.recipe),
