@@ -2,9 +2,10 @@
 
 from . import ConstrainedOLS, datasets
 
-model = ConstrainedOLS.from_formula(
-    "np.log(output) ~ np.log(labor) + np.log(capital)",
-    datasets.load("metals"),
-    constraints="np.log(labor) + np.log(capital) = 1",
-)
-print(model.fit().summary())
+if __name__ == "__main__":
+    model = ConstrainedOLS.from_formula(
+        "np.log(output) ~ np.log(labor) + np.log(capital)",
+        datasets.load("metals"),
+        constraints="np.log(labor) + np.log(capital) = 1",
+    )
+    print(datasets.SOURCES["metals"], model.fit().summary(), sep="\n\n")
