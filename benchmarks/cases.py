@@ -47,12 +47,15 @@ def arrays(n, k, **options):
     )
 
 
-def formula(n, k, levels=0):
+def formula(n, k, levels=0, every_level=False):
     data, names = simulated.frame(n, k, levels), [f"x{j + 1}" for j in range(k)]
     whole, reduced = ("y ~ " + " + ".join(["g"] * bool(levels) + terms) for terms in (names, names[:-1]))
     constraint, free, last = " + ".join(names) + " = 1", slice(-k, -1), slice(1 - k, None)
+    text, constraints = whole, constraint
+    if every_level:  # The same model, with effects that sum to zero.
+        text, constraints = whole.replace("g", "all_levels(g)"), [constraint, "sum(all_levels(g)) = 0"]
     entrants = {
-        OURS: lambda: finish(ConstrainedOLS.from_formula(whole, data, constraints=constraint).fit(), free),
+        OURS: lambda: finish(ConstrainedOLS.from_formula(text, data, constraints=constraints).fit(), free),
         "pyfixest": lambda: contenders.feols(reduced, contenders.substituted(data, names), last),
         "sm.OLS": lambda: finish(smf.ols(reduced, contenders.substituted(data, names)).fit(), last),
         "GLM.fit_constrained": lambda: finish(smf.glm(whole, data).fit_constrained(constraint), free),
@@ -150,6 +153,7 @@ CASES = [
     Case("Formula, 100 rows", 3, partial(formula, 100, 4)),
     Case("Formula, 5e5 rows, 10 numeric", 3, partial(formula, 500_000, 10)),
     Case("Formula, 5e5 rows, 10 numeric and 40 levels", 3, partial(formula, 500_000, 10, 40)),
+    Case("The same with all_levels", 3, partial(formula, 500_000, 10, 40, every_level=True)),
     Case("Arrays 100×5", 1, partial(arrays, 100, 5, constraints=1)),
     *_array_cases(),
     Case("Arrays 2e4×500, 100 dense constraints", 3, partial(arrays, 20_000, 500, constraints=100)),

@@ -67,8 +67,7 @@ class Problem:
 
     def _design_row(self, point: Mapping[str, Any]) -> Array:
         recipe = self.data.recipe
-        if recipe:
-            recipe.require_pointwise("passes_through")
+        self.data.require_pointwise("passes_through")
         needed = recipe.variables if recipe else self.data.vocabulary.names
         if unused := [name for name in point if str(name) not in needed]:
             raise ConstraintError(

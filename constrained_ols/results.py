@@ -73,6 +73,8 @@ class ConstrainedResults(Goodness):
             OLS(data.endog, data.exog) if rows.weights is None else WLS(data.endog, data.exog, rows.weights)
         )
         options: dict[str, Any] = {}
+        if self._equality.reason:
+            return model.fit()
         if covariance.kind == "HAC":
             options = {"maxlags": covariance.maxlags, "use_correction": covariance.correction}
         elif rows.clusters is not None:

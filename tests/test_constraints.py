@@ -130,6 +130,7 @@ def test_unusual_column_names():
 
 
 def test_terms_stand_for_their_columns():
+    assert fit("y ~ g", DATA, {"g": pd.Series({"g[T.w]": 3, "g[T.v]": 2})}).params.tolist()[1:] == [2, 3]
     assert fit("y ~ g + a", DATA, "g = 0").model.constraints == ["g[T.v] = 0", "g[T.w] = 0"]
     assert_allclose(fit("y ~ g*a", DATA, "a:g = 0").params[:4], fit("y ~ g + a", DATA).params)
     assert "slopes stands for 'a' and 'b'" in str(fit("y ~ a + b", DATA, "sum(slopes) = 1").summary())
@@ -149,6 +150,10 @@ def test_terms_stand_for_their_columns():
         ([[0, 1, 1, 0], [0, 0, 0, 1]], [1, 2]),
         (csr_array([[0, 1, 1, 0], [0, 0, 0, 1]]), np.array([[1], [2]])),
         (pd.DataFrame({"c": [0, 1], "b": [1, 0], "a": [1, 0]}, ["p", "q"]), pd.Series({"q": 2, "p": 1})),
+        (
+            {"a": pd.Series({"p": 1}), "b": {"q": 0, "p": 1}, "c": pd.Series({"q": 1})},
+            pd.Series({"q": 2, "p": 1}),
+        ),
         [(pd.Series({"b": 1, "a": 1}), 1), {"c": 2}],
         ([{"a": 1, "b": 1}, {"c": 1}], [1, 2]),
         patsy.LinearConstraint(["c", "a", "b"], [[0, 1, 1], [1, 0, 0]], [1, 2]),
@@ -174,6 +179,7 @@ def test_other_forms(given):
         ({"a": None}, "NaN"),
         (Bounds(1, 0), "cannot all hold"),
         (3.5, "float"),
+        ((pd.DataFrame({"a": [1]}, ["p"]), pd.Series({"z": 1})), "same labels"),
         ("a = 1, Intercept = 3, a + b = 0, b = 0", "^'a = 1', 'a \\+ b = 0' and 'b = 0' cannot all hold"),
         ("0*a = 1", "can never hold"),
     ],
@@ -198,8 +204,10 @@ def test_passes_through():
     ):
         with pytest.raises(ConstraintError, match=message):
             fit("y ~ a + b", DATA, co.passes_through(point, 1))
-    with pytest.raises(co.DataError, match="other rows"):
-        fit("y ~ a.cumsum()", DATA, co.passes_through({"a": 1}, 1))
+    demeaned = lambda x: x - x.mean()  # noqa: E731, F841
+    for term in ("a.cumsum()", "a.shift(1)", "demeaned(a)"):
+        with pytest.raises(co.DataError, match="other rows"):
+            fit(f"y ~ {term}", DATA, co.passes_through({"a": 1}, 1))
 
 
 NUMBERS = st.sampled_from(["1", "2", "0.5", ".25", "3.", "1e1"])

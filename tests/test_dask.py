@@ -46,6 +46,8 @@ def test_same_summary(kind, constraints, weights):
     "terms",
     [
         "bs(a, df=4)",
+        "np.where(a > 0, 1, 0) + I(~(a > 1))",
+        "I((a > 0) & (b > 0)) + g.str[0]",
         "I(a > 0) + np.where(b > 0, c, 0)",
         "a.fillna(0) + g.isin(['u'])",
         "C(firm // 5, contrast)",
@@ -71,13 +73,15 @@ def mine(x):
     "term, name",
     [
         ("a.shift(1)", "shift"),
+        ("I(b - c @ c)", "@"),
+        ("pd.to_datetime(g)", "to_datetime"),
         ("I(a - a.mean())", "mean"),
         ("I(a / np.std(a))", "std"),
         ("pd.cut(a, 3)", "cut"),
         ("mine(a)", "mine"),
         ("a.groupby(g).cumsum()", "groupby"),
         ("I(a - a.iloc[0])", "iloc"),
-        ("I(a[::-1])", "a\\["),
+        ("I(a[::-1])", "\\[..."),
     ],
 )
 def test_terms_across_rows_are_refused_by_name(term, name):
@@ -91,6 +95,7 @@ def test_lazy_rows_and_refusals():
     for name in ("resid", "wresid", "fittedvalues"):
         assert isinstance(getattr(got, name), dd.Series)
         pd.testing.assert_series_equal(getattr(got, name).compute(), getattr(want, name))
+    pd.testing.assert_series_equal(got.resid.tail(), want.resid.tail())
     assert_allclose(got.predict(frame).compute(), want.predict(DATA))
     assert_allclose(got.unrestricted.compare_f_test(got), want.unrestricted.compare_f_test(want))
     assert str(pickle.loads(pickle.dumps(got)).summary()) == str(want.summary())
@@ -115,7 +120,7 @@ def test_groups_as_lazy_columns():
 
 
 def test_progress_can_be_turned_off(capsys, monkeypatch):
-    monkeypatch.setattr("constrained_ols.batch.partitions.DELAY_SECONDS", 0)
+    monkeypatch.setattr("constrained_ols.batch.scheduling.DELAY_SECONDS", 0)
     co.ConstrainedOLS.from_formula("y ~ b", partitioned(), progress=False).fit().summary()
     assert not capsys.readouterr().out
     fit("y ~ b", partitioned())
@@ -123,8 +128,9 @@ def test_progress_can_be_turned_off(capsys, monkeypatch):
 
 
 def test_bad_data_across_partitions():
-    with pytest.raises(co.DataError, match="differ only by case"):
-        fit("y ~ g", partitioned(DATA.assign(g=DATA.g.replace({"w": "U"}))))
+    for term in ("g", "I(g == 'u')"):
+        with pytest.raises(co.DataError, match="differ only by case"):
+            fit(f"y ~ {term}", partitioned(DATA.assign(g=DATA.g.replace({"w": "U"}))))
     with pytest.raises(co.DataError, match="no rows"):
         fit("y ~ b", partitioned().query("b > 99"))
     with pytest.raises(co.DataError, match="cluster label 'a' is missing"):

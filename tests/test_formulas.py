@@ -108,7 +108,17 @@ def leaves_pandas(x):
 
 
 def compares_text(g):
-    return g == "u"
+    return (g == "u") * 1.0
+
+
+def assigns(x):
+    out = pd.Series(0.0, x.index)
+    out[x > 0] = 1.0
+    return out
+
+
+def calls_fills(x):
+    return np.asarray(fills(x), dtype=float)
 
 
 def lags(x):
@@ -144,6 +154,11 @@ POSITIVE = (A > 0).astype(float).mask(A.isna())
         ("a.isna()", A.isna()),
         ("a.fillna(0)", A.fillna(0)),
         ("fills(a)", A.fillna(0)),
+        ("calls_fills(a)", A.fillna(0)),
+        ("assigns(a)", POSITIVE),
+        ("np.where(a, 2, 0):b", 2 * GAPPY.b.mask(A.isna())),
+        ("I(a.values > 0 * b)", POSITIVE),
+        ("I(a**0 * b)", GAPPY.b.mask(A.isna())),
         ("np.nan_to_num(a)", A.fillna(0)),
         ("np.where(np.isnan(a), 0, a)", A.fillna(0)),
         ("a.shift(1)", A.shift(1)),
@@ -152,7 +167,13 @@ POSITIVE = (A > 0).astype(float).mask(A.isna())
         ("a.rolling(2).mean()", A.rolling(2).mean()),
         *(
             (term, (G == "u").astype(float).mask(G.isna()))
-            for term in ("I(g == 'u')", "g.isin(['u'])", "g.str.contains('u')", "compares_text(g)")
+            for term in (
+                "I(g == 'u')",
+                "g.isin(['u'])",
+                "g.str.contains('u')",
+                "compares_text(g)",
+                "I(g.str[:1] == 'u')",
+            )
         ),
     ],
 )
@@ -160,6 +181,47 @@ def test_gaps_inside_terms(term, want):
     result, want = fit(f"y ~ {term}", GAPPY), want.dropna()
     assert list(result.resid.index) == list(want.index)
     assert_allclose(result.model.exog[:, 1], want.astype(float), atol=1e-12)
+    assert_allclose(result.predict(GAPPY[:1]), result.predict(GAPPY)[:1])  # A table that is all gap.
+
+
+@pytest.mark.parametrize("term", ["I(g == 'u')", "g.fillna('m')", "g.isna()"])
+def test_blank_labels_are_missing_inside_terms(term):
+    pd.testing.assert_series_equal(
+        fit(f"y ~ {term}", GAPPY.fillna({"g": ""})).resid, fit(f"y ~ {term}", GAPPY).resid
+    )
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        "a.sum() / len(a)",
+        "a.sum() / a.size",
+        "a.sum() / a.shape[0]",
+        "a.iloc[0]",
+        "a.describe()['mean']",
+        "a[b > 0].mean()",
+        "a @ b",
+        "np.ones(len(a))",
+    ],
+)
+def test_summaries_keep_their_fitted_value(summary):
+    result = fit(f"y ~ I((a - {summary})**2)", DATA)
+    assert_allclose(result.predict(DATA[20:23]), result.fittedvalues[20:23])
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(a.values[::-1])",
+        "I(a - a.values[0])",
+        "I(a.values[:, None] ** np.arange(1, 3))",
+        "pd.Categorical(g).codes",
+        "center(a).cumsum()",
+    ],
+)
+def test_numpy_idioms_mean_what_they_do_in_patsy(term):
+    data = PLAIN[::-1]
+    assert_allclose(fit(f"y ~ {term}", data).model.exog, patsy.dmatrix(term, data), atol=1e-12)
 
 
 def test_splines_learn_from_the_rows_where_x_is_present():

@@ -225,6 +225,43 @@ def test_hypotheses_in_any_units(data):
         )
 
 
+def test_two_way_layout_whose_sums_are_partly_redundant():
+    cells = [
+        [f"all_levels(wool)[{wool}]:all_levels(tension)[{tension}]" for tension in "HLM"] for wool in "AB"
+    ]
+    sums = [" + ".join(line) + " = 0" for line in (*cells, *zip(*cells, strict=True))]
+    sums += ["sum(all_levels(wool)) = 0", "sum(all_levels(tension)) = 0"]
+    looms = co.datasets.load("warpbreaks")
+    result = fit("breaks ~ all_levels(wool) * all_levels(tension)", looms, sums)
+    assert list(result.unrestricted.constraint_table().status) == ["identifying"] * 6
+    want = sm.stats.anova_lm(smf.ols("breaks ~ wool * tension", looms).fit())["F"]["tension"]
+    assert_allclose(result.f_test("all_levels(tension) = 0").statistic, want)
+
+
+def test_no_test_of_rounding_error_against_itself(data):
+    exact = data.assign(y=1 + 0.2 * data.a + 3 * data.b)
+    larger, smaller = fit("y ~ a + b + c", exact), fit("y ~ a + b", exact)
+    assert np.isnan(
+        [larger.t_test("c").pvalue, larger.compare_f_test(smaller)[1], larger.compare_lr_test(smaller)[1]]
+    ).all()
+    assert larger.t_test("a").pvalue == 0
+
+
+def test_nothing_left_to_test(data):
+    for hypothesis in ("a = 1", "a = 2"):
+        with pytest.raises(co.ConstraintError, match="restriction_test"):
+            fit("y ~ a", data, "Intercept = a = 1").f_test(hypothesis)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_diagnostics_in_any_units(data, unit):
+    assert fit("y ~ a", data.assign(y=data.y * unit)).diagnostics == pytest.approx(
+        fit("y ~ a", data).diagnostics
+    )
+    with pytest.raises(co.DataError, match="differ in size"):
+        fit("y ~ a", data.assign(y=data.y * unit, a=data.a / unit))
+
+
 def test_nested_fits(data):
     larger, theirs = fit("y ~ a + b + c + g", data, "c = 0"), smf.ols("y ~ a + b + g", data).fit()
     small = smf.ols("y ~ I(a + b)", data).fit()
@@ -236,6 +273,7 @@ def test_nested_fits(data):
         (fit("y ~ c", data), co.ConstraintError, "not nested"),
         (fit("y ~ a + c", data, "c = 1"), co.ConstraintError, "not nested"),
         (larger.unrestricted, co.ConstraintError, "Call it on the larger"),
+        (smf.gls("y ~ a", data, sigma=data.w).fit(), co.DataError, "OLS or WLS"),
         (theirs, co.ConstraintError, "same model"),
         (fit("y ~ a", data[1:]), co.DataError, "different rows"),
         (fit("c ~ a", data), co.DataError, "different rows"),

@@ -162,7 +162,7 @@ def test_no_residual_degrees_of_freedom(data):
         assert_allclose(result.fittedvalues, data.y[:3])
         assert np.isnan(result.bse[:3]).all() and result.bse["c"] == 0
         assert "no residual degrees of freedom" in result.undefined["bse"] in " ".join(result.summary().notes)
-        assert result.restriction_test().reason
+        assert result.restriction_test().reason and result.cov_params()["c"].eq(0).all()
 
 
 def test_restricted_fit_survives_an_undefined_unrestricted_one(data):

@@ -18,7 +18,19 @@ import constrained_ols as co
 from constrained_ols import ConstrainedOLS, compare
 
 FORMATS = ("as_text", "as_html", "as_latex", "as_markdown", "as_csv")
-NAMES = ["I(x < 3)", "R&D", "=cmd", "<b>x</b>", "a|b", "50%_$x^2$", "[z]", "*{\\y}~#", "@sum", "two\nlines"]
+NAMES = [
+    "I(x < 3)",
+    "R&D",
+    "=cmd",
+    "<b>x</b>",
+    "a|b",
+    "50%_$x^2$",
+    "[z]",
+    "*{\\y}~#",
+    "@sum",
+    "α≥β",
+    "two\nlines",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +88,16 @@ def test_comparison(data):
 def test_comparison_shows_small_coefficients(data):
     result = fit("y ~ a", data.assign(a=data.a * 1e4))
     assert_allclose(float(compare([result]).tables[0].iloc[3, 1].strip("()")), result.bse["a"], rtol=0.05)
+
+
+def test_csv_keeps_titles_and_frees_standard_errors(data):
+    result = fit("y ~ a", data)
+    assert compare([result]).as_csv().split("\n")[:3:2] == [",(1)", f"(std err),{result.bse.iloc[0]:.3f}"]
+
+
+def test_plot_fit_along_dates(data):
+    result = fit("y ~ I((day - day.min()).dt.days) + a", data.assign(day=pd.date_range("2020", periods=200)))
+    assert_allclose(np.diff(result.plot_fit("day").axes[0].lines[0].get_ydata()), result.params.iloc[1])
 
 
 def test_comparison_says_when_fits_differ(data):

@@ -133,6 +133,7 @@ def test_without_the_rows(data, constraints):
         result.unrestricted.summary()
     )
     assert_allclose(copy.predict(data), result.fittedvalues)
+    assert str(round_trip(copy.unrestricted).summary()) == str(result.unrestricted.summary())
     with pytest.raises(co.DataError, match="saved without"):
         _ = copy.resid
 

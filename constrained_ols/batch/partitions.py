@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -18,14 +18,11 @@ import numpy as np
 import pandas as pd
 import patsy
 from dask.dataframe.utils import make_meta
-from dask.diagnostics import ProgressBar
-from distributed import Client
-from distributed import progress as show_progress
 
 from ..core.covariance import cluster_codes
 from ..core.factor import Factor, factorize
 from ..core.linalg import Array, column_norms
-from ..core.rows import Block, Rows, merge
+from ..core.rows import Block, Rows
 from ..design.ambiguity import check_distinct, is_text
 from ..design.builtins import from_name, picklable
 from ..design.evaluate import Scope, UnlearnedError
@@ -33,15 +30,14 @@ from ..design.expression import compile_factor
 from ..design.formula import Formula, parse_formula
 from ..design.from_formula import Evaluated, recipe_for
 from ..design.recipe import Recipe
-from ..design.row_by_row import across_partitions
 from ..design.sample import Sample, require_labels
 from ..design.selection import Dropped, require_rows, split_ways
 from ..design.table import Table, is_partitioned, tidy
 from ..design.values import label_codes
 from ..errors import DataError, changed_error
-from ..progress import DELAY_SECONDS, progress_bar
+from ..progress import progress_bar
+from .scheduling import merged, task
 
-_MERGED_AT_ONCE = 8
 _FETCHED_AT_ONCE = 8
 
 
@@ -114,10 +110,10 @@ class PartitionedSample(Sample):
     def _run(self, function: Callable[[Rows], Any]) -> Any:
         parts = self.frame[self.reader.columns].to_delayed()
         tasks = [
-            _task(_on_rows, self.reader, function, number, self.seen.get(number))(part)
+            task(_on_rows, self.reader, function, number, [self.seen[number]] if self.seen else [])(part)
             for number, part in enumerate(parts)
         ]
-        result, digests = _merged(tasks, self.progress)
+        result, digests = merged(tasks, self.progress)
         if result is None:
             raise changed_error()
         self.seen.update(digests)
@@ -133,19 +129,15 @@ class PartitionedSample(Sample):
 
     def lazily(self, function: Callable[[Block], Array]) -> Any:
         """A Dask Series with a value for each row in use."""
-        piece = partial(_per_row, self.reader, function, dict(self.seen))
-        numbered = lambda part, partition_info=None: piece(part, partition_info["number"])  # noqa: E731
-        return self.frame[self.reader.columns].map_partitions(numbered, meta=(None, float))
+        piece = partial(_per_row, self.reader, function, list(self.seen.values()))
+        return self.frame[self.reader.columns].map_partitions(piece, meta=(None, float))
 
     def clustered(self, groups: Any) -> tuple[Sample, tuple[str, ...], int]:
         """Learn each way's labels over all partitions, so that workers number them alike."""
         frame, clusters = self.frame, {}
         for way in split_ways(groups, "groups", most=2):
             frame, name = _with_column(frame, way, "groups")
-            labels = _merged([_task(_distinct)(part) for part in frame[name].to_delayed()], self.progress)
-            if is_text(make_meta(frame[name])):
-                check_distinct(name, list(labels))
-            clusters[name] = pd.Index(list(labels))
+            clusters[name] = pd.Index(_labels(frame[name], self.progress))
         sample = replace(self, frame=frame, reader=replace(self.reader, clusters=clusters))
         return sample, tuple(clusters), max(map(len, clusters.values()))
 
@@ -173,7 +165,7 @@ def sample_from_partitions(
     for code in formula.factors:
         _learn_transforms(code, scope, data, progress)
     reader = _Reader(formula, scope, weights, missing)
-    found = _merged([_task(_survey, reader)(part) for part in data[reader.columns].to_delayed()], progress)
+    found = merged([task(_survey, reader)(part) for part in data[reader.columns].to_delayed()], progress)
     rows, dropped, surveys = found or [0, (0, 0), []]
     dropped = Dropped(*map(int, dropped))
     require_rows(rows, dropped, {})
@@ -211,8 +203,11 @@ def _with_column(frame: Any, given: Any, what: str) -> tuple[Any, str]:
 def _learn_transforms(code: str, scope: Scope, data: Any, progress: bool) -> None:
     """Stream each transform's arguments through it, innermost transform first."""
     expression = compile_factor(code)
-    for name in set(expression.indexed) & set(scope.columns):
-        raise across_partitions(code, f"{name}[...]")
+    steps = {step for site in expression.sites for step in site.path}
+    if steps & {"Eq", "NotEq", "isin"} and not steps & {"str", "replace", "map"}:
+        for name in scope.variables([code]):  # A comparison must not split labels that differ only by case.
+            if is_text(make_meta(data[name])):
+                _labels(data[name], progress)
     if expression.bytecode is None:
         return
     parts = data[scope.variables([code])].to_delayed()
@@ -220,7 +215,7 @@ def _learn_transforms(code: str, scope: Scope, data: Any, progress: bool) -> Non
     def pending() -> Iterator[Any]:
         """The calls that still lack state. The first partition alone shows when there are none."""
         for start, stop in pairwise([0, *range(1, len(parts), _FETCHED_AT_ONCE), len(parts)]):
-            for found in dask.compute(*map(_task(_unlearned, scope, code), parts[start:stop])):
+            for found in dask.compute(*map(task(_unlearned, scope, code), parts[start:stop])):
                 if found is False:
                     return
                 if found:
@@ -232,34 +227,6 @@ def _learn_transforms(code: str, scope: Scope, data: Any, progress: bool) -> Non
             scope.learn(
                 (code, site), transform, chain([chunk], (call[2:] for call in counted if call[0] == site))
             )
-
-
-def _task(function: Callable[..., Any], *args: Any) -> Any:
-    return dask.delayed(partial(function, *args), pure=False)
-
-
-def _merged(tasks: list[Any], progress: bool) -> Any:
-    """Merge the tasks' results in order, in a tree, with Dask's own bar if that takes long."""
-    while len(tasks) > 1:
-        tasks = [
-            _task(_merge_all)(*tasks[i : i + _MERGED_AT_ONCE]) for i in range(0, len(tasks), _MERGED_AT_ONCE)
-        ]
-    if not progress:
-        return tasks[0].compute()
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
-    if not isinstance(client, Client):
-        with ProgressBar(minimum=DELAY_SECONDS):
-            return tasks[0].compute()
-    future = client.compute(tasks[0])
-    try:
-        return future.result(timeout=DELAY_SECONDS)
-    except TimeoutError:
-        show_progress(future, notebook=False)
-        return future.result()
-
-
-def _merge_all(*results: Any) -> Any:
-    return reduce(merge, results)
 
 
 def _unlearned(scope: Scope, code: str, part: pd.DataFrame) -> Any:
@@ -287,19 +254,32 @@ def _survey(reader: _Reader, part: pd.DataFrame) -> Any:
     return [len(evaluated), np.array(evaluated.dropped), surveys]
 
 
+def _labels(column: Any, progress: bool) -> list[Any]:
+    """The distinct labels in all partitions. Raises for text that looks mistyped."""
+    labels = list(merged([task(_distinct)(part) for part in column.to_delayed()], progress))
+    if is_text(make_meta(column)):
+        check_distinct(column.name, labels)
+    return labels
+
+
 def _distinct(column: pd.Series) -> Counter[Any]:
     return Counter(label_codes(tidy(column))[1])
 
 
-def _digest(rows: Rows | None, expected: Array | None) -> Array:
-    """Sums that a change to the rows would alter, but a change of their order would not."""
+def _digest(rows: Rows | None, expected: list[Array]) -> Array:
+    """Sums that a change to the rows would alter, but a change of their order would not.
+
+    Raises unless they are among those ``expected``, if any are.
+    """
     digest = np.zeros(1)
     if rows is not None:
         weights = 0.0 if rows.weights is None else rows.weights.sum()
         digest = np.array([len(rows), weights, rows.endog @ rows.endog, *column_norms(rows.exog)])
         products = rows.endog @ rows.exog  # Scaled to at most 1, then moved clear of zero.
         digest = np.append(digest, 2 + products / np.maximum(digest[3:] * np.sqrt(digest[2]), 1e-300))
-    if expected is not None and (len(digest) != len(expected) or not np.allclose(digest, expected, 1e-11, 0)):
+    if expected and not any(
+        len(digest) == len(known) and np.allclose(digest, known, 1e-11, 0) for known in expected
+    ):
         raise changed_error()
     return digest
 
@@ -313,8 +293,8 @@ def _on_rows(
 
 
 def _per_row(
-    reader: _Reader, function: Callable[[Block], Array], seen: dict[int, Any], part: pd.DataFrame, number: int
+    reader: _Reader, function: Callable[[Block], Array], seen: list[Array], part: pd.DataFrame
 ) -> pd.Series:
     rows, index = reader.rows(part)
-    _digest(rows, seen.get(number))
+    _digest(rows, seen)  # Dask renumbers the partitions when some are selected.
     return pd.Series([] if rows is None else function(rows.block(0, len(rows))), index, dtype=float)

@@ -41,7 +41,8 @@ class Reader:
         if isinstance(given, tuple):
             if len(given) != 2 or any(isinstance(part, str) for part in given):
                 raise ConstraintError("A tuple is read as (R, q). Put several constraints in a list instead.")
-            return self.rows(self.matrix(given[0]), _in_row_order(*given))
+            matrix = _as_frame(given[0])
+            return self.rows(self.matrix(matrix), _in_row_order(matrix, given[1]))
         if isinstance(given, PassesThrough):
             return self.rows(self.design_row(given.point), given.value, labels=[given.label])
         if isinstance(given, patsy.LinearConstraint):
@@ -79,6 +80,8 @@ class Reader:
     def fixed(self, name: Any, value: Any) -> System:
         """The rows that set a coefficient, or each column of a term, to a value."""
         columns = self.vocabulary.find(str(name)).columns
+        if isinstance(value, Mapping | pd.Series) and len(columns) > 1:
+            return self.read(dict(value))  # Labelled values name their own coefficients.
         return self.rows(np.equal.outer(columns, np.arange(len(self.vocabulary.names))) * 1.0, value)
 
     def matrix(self, given: Any) -> Array:
@@ -151,17 +154,31 @@ def _is_matrix(given: Any) -> bool:
     return isinstance(given, pd.DataFrame)
 
 
+def _as_frame(matrix: Any) -> Any:
+    """A dict of labelled columns as a frame, so that their rows line up."""
+    columns = matrix.items() if isinstance(matrix, Mapping) else ()
+    labelled = {name: dict(column) for name, column in columns if isinstance(column, Mapping | pd.Series)}
+    if not labelled:
+        return matrix
+    rows = list(dict.fromkeys(row for column in labelled.values() for row in column))
+    filled = {name: [column.get(row, 0.0) for row in rows] for name, column in labelled.items()}
+    return pd.DataFrame({**matrix, **filled}, rows)
+
+
 def _in_row_order(matrix: Any, rhs: Any) -> Any:
     """A labelled q, put in the order of R's labelled rows."""
-    labelled = isinstance(matrix, pd.DataFrame) and isinstance(rhs, pd.Series)
-    if (
-        labelled
-        and matrix.index.is_unique
-        and len(rhs) == len(matrix)
-        and set(rhs.index) == set(matrix.index)
+    if not (isinstance(matrix, pd.DataFrame) and isinstance(rhs, pd.Series)) or matrix.index.equals(
+        rhs.index
     ):
+        return rhs
+    if matrix.index.is_unique and len(rhs) == len(matrix) and set(rhs.index) == set(matrix.index):
         return rhs[matrix.index]
-    return rhs
+    if isinstance(matrix.index, pd.RangeIndex) or isinstance(rhs.index, pd.RangeIndex):
+        return rhs
+    raise ConstraintError(
+        f"R's rows are labelled {listing(matrix.index.tolist())}, but q's are {listing(rhs.index.tolist())}. "
+        "Give them the same labels."
+    )
 
 
 def _floats(values: Any) -> Array:

@@ -78,6 +78,10 @@ class Vocabulary:
         if names is None:
             return list(range(len(self.names)))
         listed = [names] if isinstance(names, str) else names
+        if not len(listed := list(listed)):
+            raise ConstraintError(
+                "The list of coefficients is empty. Name some, or leave it out for the default."
+            )
         return [column for name in listed for column in self.find(str(name)).columns]
 
     def _slopes(self) -> Meaning:

@@ -52,7 +52,7 @@ class _Problem:
         except ConflictError as conflict:
             raise ConflictError([rows[row] for row in conflict.rows]) from None
         solution = solve(self.table, reduction.balanced(self.norms[1:-1]), self.norms)
-        values, errors = multipliers(self.table, self.matrix[rows], solution)
+        values, errors = multipliers(self.table, self.matrix[rows], reduction.independent, solution)
         pressure, pulling = np.zeros(len(self.rhs)), np.zeros(len(self.rhs), dtype=bool)
         pressure[rows], pulling[rows] = -values, values > errors
         return Face([rows[row] for row in reduction.independent], solution, pressure, pulling & ~self.equal)

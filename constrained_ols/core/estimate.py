@@ -12,7 +12,7 @@ from ..errors import DataError, IdentificationError, count, listing
 from .active_set import on_bounds, solve_inequalities
 from .covariance import Covariance, Meat, block_meat, finish_meat
 from .factor import Factor, Source
-from .linalg import Array, column_norms, row_squares
+from .linalg import Array, column_norms, ratio, row_squares
 from .reduction import eliminate
 from .refine import fitted_and_residuals, refined
 from .rows import Block
@@ -50,6 +50,16 @@ class Estimate:
         """Whether the residuals are nothing but rounding error."""
         return self.ssr <= self.solution.noise**2
 
+    def statistics(self, misses: Array, whitened: Array) -> tuple[Array, Array]:
+        """The standard error of each combination, and the t of its distance from a hypothesis.
+
+        Rounding error over rounding error is NaN.
+        """
+        errors = np.sqrt(self.variances(whitened))
+        spread = np.sqrt(row_squares(whitened))
+        undefined = (spread == 0) | (self.is_exact & (np.abs(misses) <= self.solution.noise * spread))
+        return errors, np.where(undefined, np.nan, ratio(misses, errors))
+
     def variances(self, whitened: Array) -> Array:
         """The variance of each combination of coefficients, given as ``rows @ loading``.
 
@@ -69,13 +79,15 @@ class Estimate:
         """The robust variance, in the whitened basis, below which there is only rounding error."""
         assert self.meat is not None
         largest = np.diagonal(self.meat.matrix, axis1=-2, axis2=-1).max(axis=-1, initial=0.0)
-        return np.asarray(1e-14 * largest + 1e-22 * self.scale)
+        return np.asarray(1e-14 * np.maximum(largest, self.scale))
 
     def covariance(self) -> Array:
         """The covariance matrix of the coefficients."""
         loading = self.solution.loading
         if self.meat is None:
-            return loading @ loading.T * (np.nan if self.reason else self.scale)
+            fixed = self.solution.reduction.fixed
+            product = loading @ loading.T * (np.nan if self.reason else self.scale)
+            return np.where(fixed[:, None] | fixed, 0.0, product)
         product = loading @ self.meat.matrix @ loading.T
         return (product + product.T) / 2
 

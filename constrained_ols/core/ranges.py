@@ -21,23 +21,24 @@ def allowed_ranges(system: System) -> tuple[Array, Array]:
     used = np.append(used, used[equal])
     lower, upper = np.full(matrix.shape[1], -np.inf), np.full(matrix.shape[1], np.inf)
     _tighten(lower, upper, both[used == 1], limits[used == 1])
-    if (matrix[coupling] != 0).sum(axis=0).max(initial=0) <= 1:
+    _tighten(lower, upper, both[used > 1], limits[used > 1])
+    if (matrix[coupling] != 0).sum(axis=0).max(initial=0) > 1:
+        # A sweep back carries limits down a chain exactly, however far apart in size they are.
+        _tighten(lower, upper, both[used > 1][::-1], limits[used > 1][::-1])
         _tighten(lower, upper, both[used > 1], limits[used > 1])
-    else:
         _by_linear_programs(lower, upper, both[used > 0], limits[used > 0], matrix[coupling].any(axis=0))
     return np.minimum(lower, upper) + 0.0, upper + 0.0
 
 
 def _tighten(lower: Array, upper: Array, matrix: Array, rhs: Array) -> None:
     """Apply what each row implies, given the limits so far. Exact if no two rows are linked."""
-    low, high = lower.copy(), upper.copy()
     for row, limit in zip(matrix, rhs, strict=True):
         columns = row.nonzero()[0]
         weights = row[columns]
-        most = weights * np.where(weights > 0, high[columns], low[columns])
+        most = weights * np.where(weights > 0, upper[columns], lower[columns])
         before, after = np.append(0.0, most[:-1].cumsum()), np.append(most[:0:-1].cumsum()[::-1], 0.0)
         needed = limit - before - after
-        size = abs(limit) + np.abs(most[np.isfinite(most)]).sum()
+        size = abs(limit) + np.nan_to_num(np.abs(before) + np.abs(after), posinf=0.0)
         bound = np.where(np.abs(needed) <= 1e-15 * size, 0.0, needed) if len(columns) > 1 else needed
         bound = bound / weights
         lower[columns] = np.where(weights > 0, np.maximum(lower[columns], bound), lower[columns])
@@ -57,6 +58,8 @@ def _by_linear_programs(lower: Array, upper: Array, matrix: Array, rhs: Array, l
             if answer.success:  # Otherwise it is unbounded.
                 value = answer.x[column] if abs(answer.x[column]) > 1e-12 else 0.0
                 value *= columns[column] / columns[-1]
+                if abs(value - found[column]) * columns[-1] / columns[column] < 1e-9:
+                    continue  # The limit already known is the same, and exact.
                 found[column] = sign * max(sign * found[column], sign * value)
 
 

@@ -125,11 +125,11 @@ def eliminate(matrix: Array, rhs: Array, rounding: float = ROUNDING) -> Reductio
     kept: list[int] = []
     if len(work):
         size = np.abs(work)
-        relative = size[:, :-1] / np.maximum(size[:, :-1].max(axis=1, keepdims=True), 1e-300)
+        relative = size[:, :-1] / np.maximum(size[:, :-1].max(axis=1, keepdims=True, initial=0.0), 1e-300)
         unit = np.maximum(relative.max(axis=0), 1e-300)
     for row in range(len(work)):
         strength = np.abs(work[row, :-1]) / unit
-        best = strength.max()
+        best = strength.max(initial=0.0)
         if best > 0:
             # Among equals take the first, so that the intercept goes whenever it is constrained.
             pivots.append(int((strength >= 0.99 * best).argmax()))

@@ -129,18 +129,18 @@ def first_identifying(matrix: Array, directions: Array) -> Array:
     return np.array(kept, dtype=np.intp)
 
 
-def multipliers(table: Array, matrix: Array, solution: Solution) -> tuple[Array, Array]:
+def multipliers(table: Array, matrix: Array, kept: Array, solution: Solution) -> tuple[Array, Array]:
     """The lambda of ``matrix.T @ lambda = X'W(y - X beta)``, and a bound on its rounding error.
 
-    ``matrix`` holds the rows that ``solution`` was reduced from; redundant ones get zero.
+    ``solution`` holds the ``kept`` rows of ``matrix``, which are independent. The others get zero.
     """
     reduction = solution.reduction
     values, errors = np.zeros(len(matrix)), np.zeros(len(matrix))
     pinned = table[:, 1 + reduction.pivots]
     # Column i moves the solved-for coefficients so that row i rises by one and the others hold.
-    moves = _inverse(matrix[np.ix_(reduction.independent, reduction.pivots)])
-    values[reduction.independent] = (table[:, -1] - table[:, 1:-1] @ solution.params) @ pinned @ moves
-    errors[reduction.independent] = 4 * solution.noise * (column_norms(pinned) @ np.abs(moves))
+    moves = _inverse(matrix[np.ix_(kept, reduction.pivots)])
+    values[kept] = (table[:, -1] - table[:, 1:-1] @ solution.params) @ pinned @ moves
+    errors[kept] = 4 * solution.noise * (column_norms(pinned) @ np.abs(moves))
     return values, errors
 
 

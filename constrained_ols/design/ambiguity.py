@@ -17,6 +17,7 @@ _MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽¢]|USD|EUR|GBP|CHF|JPY|kr\.?|zł)"
 _SIGN = r"[-+−–(<>~'\"]?\s*"
 _DIGITS = r"[.,]?\d(?:[\d.,'’_\s]*\d)?\.?(?:[eE][-+]?\d+)?"
 _NUMBER = re.compile(rf"\s*{_SIGN}{_MONEY}?\s*{_SIGN}{_DIGITS}\s*(?:{_MONEY}|[%‰*])?[-)'\"]?\s*")
+_PLAIN_NUMBER = re.compile(r"-?\d*\.?\d+")
 _WITH_UNIT = re.compile(rf"\s*[-+−]?{_DIGITS}\s*[^\W\d][\w/°]{{0,7}}\s*")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -53,6 +54,9 @@ def check_not_numbers(name: str, counts: Mapping[Any, int]) -> None:
         numbers += [label for label, text in texts.items() if _WITH_UNIT.fullmatch(text)]
     if most(numbers):
         numeric = set(numbers)
+        numbers.sort(
+            key=lambda label: bool(_PLAIN_NUMBER.fullmatch(str(label)))
+        )  # The odd ones are the cause.
         strays = [
             label for label in counts if label not in numeric and not _NUMBER.fullmatch(str(label)[:99])
         ]

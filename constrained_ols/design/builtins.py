@@ -63,7 +63,7 @@ class _Standardize:
         """The running sums are the whole state."""
 
     def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
-        values = np.asarray(x, dtype=float) - (self.mean if center else 0.0)
+        values = np.subtract(x, self.mean if center else 0.0)
         if rescale and not np.all(self.squares):
             raise ValueError("the values are all the same, so they can't be standardized")
         return values / np.sqrt(self.squares / (self.count - ddof)) if rescale else values

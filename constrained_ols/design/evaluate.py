@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -16,10 +17,10 @@ from ..errors import DataError
 from .ambiguity import check_column_not_numbers, check_distinct, is_text
 from .builtins import BUILTINS, builtin_name, from_name, picklable
 from .expression import CALLED, HOOK, OPERATORS, Expression, Site, compile_factor
-from .gaps import Call, apply
+from .gaps import ARRAYS, LOOK_UP, Call, apply
 from .row_by_row import require_row_by_row
 from .table import Table
-from .values import numbers
+from .values import label_codes, numbers
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "patsy", "builtins", "math", "constrained_ols")
 _ABSENT = object()
@@ -107,7 +108,9 @@ class Scope:
         names = {HOOK: partial(self._hook, expression, table.index, learning), "__builtins__": {}}
         for name in expression.variables + expression.functions:
             value = names[name] = values[name] if name in values else self.namespace[name]
-            if isinstance(value, Unavailable):
+            if is_text(value):
+                names[name] = _without_blanks(value)
+            elif isinstance(value, Unavailable):
                 plain = name.removesuffix(CALLED)
                 raise DataError(
                     f"{code!r} needs {plain!r}, {value.description}, which is not in the saved fit. "
@@ -126,8 +129,7 @@ class Scope:
             if "outermost knots" in str(error):
                 raise DataError(
                     f"{code!r} has no value beyond the range that it was fitted on. Widen that with "
-                    "lower_bound= "
-                    "and upper_bound=, or use cr(), which extends as a line."
+                    "lower_bound= and upper_bound=, or use cr(), which extends as a line."
                 ) from None
             raise DataError(f"Can't evaluate {code!r}: {type(error).__name__}: {error}") from error
 
@@ -143,8 +145,11 @@ class Scope:
     ) -> Any:
         site, key = expression.sites[number], (expression.code, number)
         function, args, name = _resolve(site, args)
-        call = Call(function, args, kwargs, index)
-        if transform := getattr(function, "__patsy_stateful_transform__", None):
+        transform = getattr(function, "__patsy_stateful_transform__", None)
+        call = Call(
+            function, args, kwargs, index, takes_tables=name in LOOK_UP or bool(transform and name != "te")
+        )
+        if transform:
             instance = transform()
             for column in call.columns() if name in BUILTINS else ():  # These would take text and dates too.
                 numbers(str(getattr(column, "name", None) or expression.code), column, index).take(
@@ -156,7 +161,7 @@ class Scope:
                     raise UnlearnedError(number, transform, complete)
                 self.learn(key, transform, [(complete.args, complete.kwargs)])
             vars(instance).update(self.learned[key])
-            return apply(Call(instance.transform, args, kwargs, index), "", opaque=False)
+            return apply(replace(call, function=instance.transform), "", opaque=False)
         if key in self.learned:
             return self.learned[key]
         if self.partitioned:
@@ -165,7 +170,12 @@ class Scope:
             for column in filter(is_text, call.columns()):
                 check_distinct(str(column.name), column.dropna().unique().tolist())
         result = apply(call, name, opaque=name == "")
-        if learning and site.kind != "attribute" and name != "len" and _is_summary(result, call):
+        if (
+            learning
+            and not site.counts_rows
+            and _is_summary(result, len(index))
+            and site.names & {*self.columns}
+        ):
             self.learned[key] = result
         return result
 
@@ -192,7 +202,7 @@ def _resolve(site: Site, args: tuple[Any, ...]) -> tuple[Callable[..., Any], tup
         return OPERATORS[site.name], args, site.name
     if site.kind == "attribute":
         return lambda owner: reduce(getattr, site.path, owner), args, site.name
-    if site.kind == "method" and isinstance(args[0], pd.Series | pd.DataFrame | np.ndarray):
+    if site.kind == "method" and isinstance(args[0], ARRAYS):
         return (
             lambda owner, *rest, **named: reduce(getattr, site.path, owner)(*rest, **named),
             args,
@@ -206,7 +216,14 @@ def _resolve(site: Site, args: tuple[Any, ...]) -> tuple[Callable[..., Any], tup
     return function, args[1:], getattr(function, "__name__", site.name) if from_library else ""
 
 
-def _is_summary(result: Any, call: Call) -> bool:
-    """Whether the call boiled columns down to a number or a few, as ``x.mean()`` does."""
-    small = isinstance(result, np.ndarray) and result.shape[:1] != (len(call.index),)
-    return (small or pd.api.types.is_scalar(result)) and next(call.columns(), None) is not None
+def _is_summary(result: Any, rows: int) -> bool:
+    """Whether columns were boiled down to a number or a few, as by ``x.mean()``."""
+    return pd.api.types.is_scalar(result) or (isinstance(result, np.ndarray) and 2 * result.size < rows)
+
+
+def _without_blanks(column: pd.Series) -> pd.Series:
+    """Text with its blank labels missing, as they are when the column is used bare."""
+    with suppress(TypeError):  # Lists are not labels, and have no blanks.
+        absent = label_codes(column)[0] < 0
+        return column.mask(absent) if absent.any() else column
+    return column

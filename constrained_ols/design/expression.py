@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import keyword
 import operator
+import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from ..errors import DataError
 
 HOOK = "<hook>"
 CALLED = "()"  # Marks a name in call position, so that C(g) and a column named C can coexist.
+_LENGTH = re.compile(r"len\(.*\)|.*\.(size|shape\[0\])")
 ACCESSORS = ("str", "dt", "cat")
 OPERATORS: dict[str, Callable[..., Any]] = {
     "Eq": operator.eq,
@@ -29,6 +31,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "GtE": operator.ge,
     "Mult": operator.mul,
     "Pow": operator.pow,
+    "MatMult": operator.matmul,
+    "getitem": operator.getitem,
 }
 
 
@@ -37,6 +41,8 @@ class Site(NamedTuple):
 
     kind: str  # function, method, attribute or operator
     path: tuple[str, ...]
+    names: frozenset[str]  # All that the operands mention.
+    counts_rows: bool  # len(x) and the like, which as in np.arange(len(x)) must follow the data in hand.
 
     @property
     def name(self) -> str:
@@ -51,7 +57,6 @@ class Expression:
     code: str
     variables: list[str] = field(default_factory=list)
     functions: list[str] = field(default_factory=list)
-    indexed: list[str] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     bytecode: CodeType | None = None
 
@@ -78,10 +83,17 @@ def compile_factor(code: str) -> Expression:
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, expression: Expression) -> None:
         self.expression = expression
+        self.in_arithmetic: set[ast.AST] = set()
 
-    def hooked(self, site: Site, operands: list[Any], keywords: list[ast.keyword] | None = None) -> ast.Call:
+    def hooked(
+        self, node: ast.AST, kind: str, path: tuple[str, ...], operands: list[Any], keywords: Any = None
+    ) -> ast.Call:
         number = ast.Constant(len(self.expression.sites))
-        self.expression.sites.append(site)
+        names = {getattr(part, "id", None) or getattr(part, "value", None) for part in ast.walk(node)}
+        counts_rows = node not in self.in_arithmetic and bool(_LENGTH.fullmatch(ast.unparse(node)))
+        self.expression.sites.append(
+            Site(kind, path, frozenset(name for name in names if isinstance(name, str)), counts_rows)
+        )
         arguments = [number, *map(self.visit, operands)]
         return ast.Call(ast.Name(HOOK, ast.Load()), arguments, list(map(self.visit, keywords or [])))
 
@@ -103,24 +115,24 @@ class _Rewriter(ast.NodeTransformer):
         function = node.func
         if isinstance(function, ast.Attribute):
             owner, path = _split_path(function)
-            return self.hooked(Site("method", path), [owner, *node.args], node.keywords)
+            return self.hooked(node, "method", path, [owner, *node.args], node.keywords)
         name = function.id if isinstance(function, ast.Name) else ""
         if name == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
             quoted = str(node.args[0].value)
             if quoted not in ("None", "True", "False"):
                 return self.visit(ast.Name(quoted, ast.Load()))
         callee = ast.Name(name + CALLED, ast.Load()) if name else function
-        return self.hooked(Site("function", (name,)), [callee, *node.args], node.keywords)
+        return self.hooked(node, "function", (name,), [callee, *node.args], node.keywords)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.value, ast.Name):
-            self.expression.indexed.append(node.value.id)
-        return node
+        owner = node.value
+        if isinstance(owner, ast.Attribute) and owner.attr in ACCESSORS:
+            return self.hooked(node, "method", (owner.attr, "__getitem__"), [owner.value, node.slice])
+        return self.hooked(node, "operator", ("getitem",), [owner, node.slice])
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         owner, path = _split_path(node)
-        return self.hooked(Site("attribute", path), [owner])
+        return self.hooked(node, "attribute", path, [owner])
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if len(node.ops) > 1:
@@ -132,12 +144,13 @@ class _Rewriter(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         if isinstance(node.op, ast.BitXor) and isinstance(node.right, ast.Constant):
             raise DataError(f"In {self.expression.code!r}, ^ is not a power. Write I(x**2).")
+        self.in_arithmetic |= {node.left, node.right}
         return self.operator(node, node.op, node.left, node.right)
 
     def operator(self, node: ast.AST, sign: ast.AST, *operands: ast.expr) -> ast.AST:
         name = type(sign).__name__
         if name in OPERATORS:
-            return self.hooked(Site("operator", (name,)), list(operands))
+            return self.hooked(node, "operator", (name,), list(operands))
         return self.generic_visit(node)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,39 +15,49 @@ import pandas as pd
 from ..core.linalg import Array
 from .table import tidy
 
-# The value in a row depends on other rows.
+# These exist to deal with gaps.
+FILL = frozenset(
+    "fillna isna isnull notna notnull isnan isfinite nan_to_num combine_first ffill bfill interpolate".split()
+)
+# These look at neighbouring rows, so they must see the rows with gaps too.
 ACROSS_ROWS = frozenset(
-    "shift diff pct_change ffill bfill interpolate rolling expanding ewm groupby transform rank "
-    "roll convolve gradient cumsum cumprod cummax cummin duplicated arange len".split()
+    "shift diff pct_change rolling expanding ewm groupby transform rank roll convolve gradient "
+    "cumsum cumprod cummax cummin duplicated".split()
 )
-# These either exist to deal with gaps, or carry them along correctly unaided.
-SEE_GAPS = ACROSS_ROWS | frozenset(
-    "fillna isna isnull notna notnull isnan isfinite combine_first replace fmax fmin to_numeric C "
-    "all_levels I Q Mult Pow index name size shape dtype loc iloc".split()
+# These carry gaps along correctly unaided.
+CARRY = frozenset(
+    "replace fmax fmin to_numeric C all_levels I Q Mult getitem index name len size shape dtype loc iloc "
+    "values to_numpy array asarray Categorical".split()
 )
+SEE_GAPS = FILL | ACROSS_ROWS | CARRY
 # These pick among values by a condition. Only a gap in the condition leaves the choice unknown.
 CHOOSE = frozenset({"where", "mask", "select"})
+# These look their first column up in a table, which by chance may be as long as the data.
+LOOK_UP = frozenset("isin map apply replace digitize interp polyval cut".split())
+ARRAYS = (pd.Series, pd.DataFrame, np.ndarray, pd.Index, pd.api.extensions.ExtensionArray)
+_FAILURES = (TypeError, ValueError, AttributeError)
 MAY_OVERFLOW = frozenset("Mult Pow power square multiply pow mul prod cumprod apply map pipe".split())
 
 
 @dataclass(frozen=True)
 class Call:
-    """A function with its arguments, some of which are columns on ``index``."""
+    """A function with its arguments, some of which are columns on ``index``.
+
+    If it ``takes_tables``, a flat array after the first argument is a table, such as knots, and no column.
+    """
 
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     index: pd.Index
+    takes_tables: bool = False
 
     def is_column(self, value: Any) -> bool:
         """Whether ``value`` has an entry for each row."""
-        if isinstance(value, np.ndarray):
-            # Beside a real column, a flat array of the same length is a coincidence, such as knots.
-            if value.ndim == 0 or (value.ndim == 1 and any(isinstance(arg, pd.Series) for arg in self.args)):
-                return False
-        elif not isinstance(value, pd.Series | pd.DataFrame):
+        if not isinstance(value, ARRAYS) or value.shape[:1] != (len(self.index),):
             return False
-        return len(value) == len(self.index)
+        is_bare = value.ndim == 1 and not isinstance(value, pd.Series)
+        return not (self.takes_tables and is_bare and value is not next(iter(self.args), None))
 
     def columns(self) -> Iterator[Any]:
         """The arguments that are columns, also inside lists."""
@@ -64,12 +75,10 @@ class Call:
             return type(value)(self._visit(change, item) for item in value)
         return change(value) if self.is_column(value) else value
 
-    def gaps(self, conditions_only: bool = False) -> Array | None:
+    def gaps(self) -> Array | None:
         """The rows in which some column is missing, or None if there are none."""
         found = None
         for column in self.columns():
-            if conditions_only and not _is_gappy_condition(column):
-                continue
             absent = np.asarray(pd.isna(column))
             if absent.any():
                 absent = np.any(absent, axis=1) if absent.ndim > 1 else absent
@@ -83,14 +92,8 @@ class Call:
         return replace(self.changed(lambda column: _tidied(column[~gaps])), index=self.index[~gaps])
 
     def run(self) -> Any:
-        """Make the call. A flat result with an entry for each row becomes a tidy column."""
-        result = self.function(*self.args, **self.kwargs)
-        flat = (
-            isinstance(result, np.ndarray | pd.api.extensions.ExtensionArray | pd.Index) and result.ndim == 1
-        )
-        if flat and len(result) == len(self.index) and next(self.columns(), None) is not None:
-            result = pd.Series(result, index=self.index, copy=False)
-        return _tidied(result)
+        """Make the call."""
+        return _tidied(self.function(*self.args, **self.kwargs))
 
 
 def apply(call: Call, name: str, opaque: bool) -> Any:
@@ -119,50 +122,74 @@ def _around_gaps(call: Call, name: str, opaque: bool) -> Any:
     told = name.startswith("nan") or "fill_value" in call.kwargs or "na" in call.kwargs
     if not opaque and (name in SEE_GAPS or told):
         return call.run()
-    choosing = not opaque and name in CHOOSE
-    gaps = call.gaps(conditions_only=choosing)
+    gaps = _condition(call).gaps() if name in CHOOSE else call.gaps()
     if gaps is None:
         return call.run()
     if opaque:
         return _opaque(call, gaps)
-    if gaps.all():
-        return pd.Series(np.nan, index=call.index)
-    return _with_gaps(call.complete(gaps).run(), gaps, call.index)
+    try:
+        return _with_gaps(call.complete(gaps).run(), gaps, call.index)
+    except _FAILURES:
+        if not gaps.all():
+            raise
+    # With no value at all there is no type either. Missing booleans pass through any later step.
+    return pd.Series(pd.NA, call.index, dtype="boolean")
+
+
+def _condition(call: Call) -> Call:
+    """Just the condition of a choice: NumPy's first argument, or the second of a method."""
+    position = int(call.function not in (np.where, np.select))
+    named = {name: value for name, value in call.kwargs.items() if name.startswith("cond")}
+    return replace(call, args=call.args[position : position + 1], kwargs=named)
 
 
 def _opaque(call: Call, gaps: Array) -> Any:
-    """Give a user's function pandas' own missing value, which it can fill or pass on but not misread.
+    """Call a function of the user's. It has a say about gaps only if its code shows that it knows of them.
 
-    One that refuses that value, or leaves pandas for NumPy, gets no say about the rows with gaps.
+    Such a function gets pandas' own missing value, which a comparison passes on.
     """
-    nullable = call.changed(lambda column: column.astype("Float64") if _is_float(column) else column)
-    with suppress(TypeError, ValueError, AttributeError):
-        result = nullable.function(*nullable.args, **nullable.kwargs)
-        labelled = isinstance(result, pd.Series | pd.DataFrame)
-        # Text has no missing value that a comparison passes on, so a plain True or False is suspect.
-        if labelled and not (result.ndim == 1 and result.dtype in (np.bool_, np.int64)):
-            return _tidied(result)
+    used = _names_used(call.function)
+    if used & (FILL | ACROSS_ROWS):
+        nullable = call.changed(lambda column: column.astype("Float64") if _is_float(column) else column)
+        with suppress(*_FAILURES):
+            result = nullable.run()
+            if used & FILL or isinstance(result, pd.Series | pd.DataFrame):
+                return result
     try:
         result = call.run()
-    except (TypeError, ValueError, AttributeError):
+    except _FAILURES:
         return _with_gaps(call.complete(gaps).run(), gaps, call.index)
-    return (
-        _with_gaps(result[~gaps], gaps, call.index)
-        if np.ndim(result) and len(result) == len(gaps)
-        else result
-    )
+    if used & FILL or not call.is_column(result):
+        return result
+    return _with_gaps(result[~gaps], gaps, call.index)
+
+
+def _names_used(function: Any) -> set[str]:
+    """The names in a function's code, and in that of the functions that it calls by name."""
+    names: set[str] = set()
+    waiting = [function]
+    while waiting:
+        function = inspect.unwrap(waiting.pop())
+        function = getattr(function, "func", function)
+        if inspect.isfunction(function):
+            new = {*function.__code__.co_names, *function.__code__.co_freevars} - names
+            names |= new
+            visible = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+            waiting += [visible[name] for name in new if inspect.isfunction(visible.get(name))]
+    return names
 
 
 def _with_gaps(result: Any, gaps: Array, index: pd.Index) -> Any:
     """Spread a result for the complete rows over all rows."""
-    if not isinstance(result, pd.Series | pd.DataFrame | np.ndarray) or result.shape[:1] != ((~gaps).sum(),):
+    if not isinstance(result, ARRAYS) or result.shape[:1] != ((~gaps).sum(),):
         return result
     source = np.where(gaps, -1, (~gaps).cumsum() - 1)
     if result.ndim > 1:
         values = pd.api.extensions.take(np.asarray(result, dtype=float), source, allow_fill=True)
         return pd.DataFrame(values, index, result.columns) if isinstance(result, pd.DataFrame) else values
     values = pd.Series(result).astype("boolean") if result.dtype == bool else pd.Series(result)
-    return tidy(pd.Series(values.array.take(source, allow_fill=True), index=index))
+    spread = pd.Series(values.array.take(source, allow_fill=True), index=index)
+    return spread if gaps.all() else tidy(spread)
 
 
 def _tidied(value: Any) -> Any:
@@ -175,7 +202,3 @@ def _is_integer(column: Any) -> bool:
 
 def _is_float(column: Any) -> bool:
     return isinstance(column, pd.Series) and column.dtype.kind == "f"
-
-
-def _is_gappy_condition(column: Any) -> bool:
-    return isinstance(column, pd.Series) and isinstance(column.dtype, pd.BooleanDtype)

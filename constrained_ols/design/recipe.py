@@ -14,7 +14,6 @@ from ..errors import DataError
 from .builtins import Categories
 from .evaluate import Scope
 from .expression import compile_factor
-from .gaps import ACROSS_ROWS
 from .layout import Layout, LazyMatrix
 from .table import Table
 from .values import Labels, Numbers, interpret
@@ -101,12 +100,3 @@ class Recipe:
         if not gaps.all():
             matrix[~gaps] = self.matrix(factors, ~gaps, int((~gaps).sum()))[:]
         return matrix
-
-    def require_pointwise(self, purpose: str) -> None:
-        """Refuse a formula whose value at a point depends on the neighbouring rows."""
-        for code in self.codes:
-            if any(site.name in ACROSS_ROWS for site in compile_factor(code).sites):
-                raise DataError(
-                    f"{purpose} needs the formula's value at single points, but {code!r} depends on other "
-                    "rows. Add it to the data as a column, and use that."
-                )

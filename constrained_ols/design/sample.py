@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -94,6 +95,11 @@ class Sample:
                 raise DataError(
                     f"{name!r} is beyond 1e±150 in size, so its squares overflow or vanish. Rescale it."
                 )
+            if size and sizes[-1] and not 1e-140 < size / sizes[-1] < 1e140:
+                raise DataError(
+                    f"{name!r} and the response differ in size by over 1e140, so variances overflow. "
+                    "Rescale one."
+                )
         return factor
 
     def require_finite(self) -> None:
@@ -106,6 +112,30 @@ class Sample:
                 f"{name!r} is NaN or inf in {count(int(bad[column]), 'row')}. Pass missing='drop' to "
                 "leave out "
                 "rows with NaN; correct an inf, or replace it with NaN first."
+            )
+
+    def require_pointwise(self, purpose: str) -> None:
+        """Refuse a formula whose value at a row depends on other rows, by trying a few rows on their own."""
+        if self.recipe is None or self.stored is None:
+            return
+        for row in {0, len(self.stored) // 2, len(self.stored) - 1}:
+            alone = {name: _take(values, [row]) for name, values in self.variables.items()}
+            want = self.stored.design([row])
+            with suppress(DataError), np.errstate(all="ignore"):
+                if np.allclose(
+                    self.recipe.build(
+                        Table({name: getattr(values, "array", values) for name, values in alone.items()}, 1)
+                    ),
+                    want,
+                    rtol=1e-9,
+                    atol=1e-12 * np.abs(want).max(),
+                ):
+                    continue
+            raise DataError(
+                f"{purpose} needs the formula's value at single points, but a term of "
+                f"{self.recipe.text!r} depends "
+                "on other rows, as a lag or a group mean does. Add that term to the data as a "
+                "column, and use it."
             )
 
     def per_row(self, values: Array) -> Any:

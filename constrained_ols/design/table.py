@@ -93,6 +93,10 @@ class Table:
             return cls.of({name: data[name] for name in data.dtype.names})
         if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
             return cls.of(pd.DataFrame(data))
+        if is_partitioned(data):
+            raise DataError(
+                "This needs its rows in memory. Call .compute() on the Dask table, or on part of it."
+            )
         columns = _NativeColumns(data)
         return cls(columns, len(columns.frame))
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.estimate import Bounded, Estimate
-from ..core.linalg import Array, ratio, row_squares
+from ..core.linalg import Array, ratio
 from ..core.ranges import allowed_ranges
 from ..core.refine import fitted_and_residuals
 from ..core.rows import Block
@@ -24,12 +24,9 @@ from ..problem import Problem
 
 def t_statistics(estimate: Estimate, params: Array, bse: Array) -> Array:
     """``params / bse``; NaN for a fixed coefficient, and for rounding noise over rounding noise."""
-    solution = estimate.solution
-    errors = np.where(solution.reduction.fixed, np.nan, bse)
-    if params.ndim > 1 or not estimate.is_exact:
-        return params / errors
-    is_noise = np.abs(params) <= solution.noise * np.sqrt(row_squares(solution.loading))
-    return np.where(is_noise, np.nan, ratio(params, errors))
+    if params.ndim == 1 and estimate.is_exact:
+        return estimate.statistics(params, estimate.solution.loading)[1]
+    return params / np.where(estimate.solution.reduction.fixed, np.nan, bse)
 
 
 def interval(first: Array, second: Array, margin: Array) -> Array:

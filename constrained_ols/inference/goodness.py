@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..core.linalg import Array, ratio, transpose
-from ..core.moments import Moments
+from ..core.moments import STATISTICS, Moments
 from ..core.rows import Block
 from ..core.solve import Solution, lies_in_span
 from ..core.wald import Departure
@@ -95,7 +95,7 @@ class Goodness(Coefficients):
     @property
     def llf(self) -> float:
         """The Gaussian log-likelihood."""
-        if self._equality.df_resid == 0 and not self._fit.bounded:
+        if self._final.solution.rank == self.nobs:
             return np.nan
         with np.errstate(divide="ignore"):
             spread = float(np.log(2 * np.pi * self.ssr / self.nobs))
@@ -161,12 +161,15 @@ class Goodness(Coefficients):
         table, solution = self._fit.factor.table, self._final.solution
         mean = float((table[0, -1] - table[0, 1:-1] @ solution.params) * table[0, 0] / self.nobs)
         origin = 0.0 if self._sample.weighted else mean
+        if self.ssr <= solution.noise**2:
+            return dict.fromkeys(STATISTICS, np.nan)
         if self._fitted.stored is None:
-            moments = self._fitted.unchanged().source().fold(partial(_moments, solution, origin))
+            moments = (
+                self._fitted.unchanged().source().fold(partial(_moments, solution, origin, self.ssr**0.5))
+            )
         else:
-            moments = Moments.of(np.asarray(self._per_row("wresid")), origin)
-        found = moments.statistics(self.ssr)
-        return dict.fromkeys(found, np.nan) if self.ssr <= solution.noise**2 else found
+            moments = Moments.of(np.asarray(self._per_row("wresid")), origin, self.ssr**0.5)
+        return moments.statistics()
 
     @property
     def undefined(self) -> dict[str, str]:
@@ -195,5 +198,5 @@ class Goodness(Coefficients):
         return found | ({"diagnostics": exact} if self.ssr <= self._final.solution.noise**2 else {})
 
 
-def _moments(solution: Solution, origin: float, block: Block) -> Moments:
-    return Moments.of(row_values("wresid", solution, block), origin)
+def _moments(solution: Solution, origin: float, length: float, block: Block) -> Moments:
+    return Moments.of(row_values("wresid", solution, block), origin, length)

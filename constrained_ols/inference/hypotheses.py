@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..core.linalg import ratio
 from ..core.reduction import ConflictError
 from ..core.system import System
 from ..core.wald import departure, testable
@@ -59,8 +58,8 @@ def t_test(result: Coefficients, given: Any, use_t: bool) -> Any:
     for row in np.flatnonzero(~rows.any(axis=1)):
         raise _settled([hypothesis.labels[row]], "contradict" if rest[row] else "already imply")
     effect = hypothesis.matrix @ estimate.solution.params
-    error = np.sqrt(estimate.variances(rows @ estimate.solution.loading[reduction.free]))
-    statistic = ratio(effect - hypothesis.rhs, error)
+    whitened = rows @ estimate.solution.loading[reduction.free]
+    error, statistic = estimate.statistics(effect - hypothesis.rhs, whitened)
     if use_t:
         return ContrastResults(effect=effect, t=statistic, sd=error, df_denom=estimate.df_inference)
     return ContrastResults(effect=effect, statistic=statistic, sd=error, distribution="norm")

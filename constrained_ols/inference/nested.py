@@ -53,6 +53,10 @@ def _rise(larger: Coefficients, smaller: Any, name: str) -> tuple[float, int]:
     for result in (larger, smaller):
         if isinstance(result, Coefficients):
             result._require_equalities(name, "restriction_test()")
+        elif type(getattr(result, "model", None)).__name__ not in ("OLS", "WLS"):
+            raise DataError(
+                f"{name} takes a result of ConstrainedOLS, or of statsmodels' OLS or WLS. Fit one of those."
+            )
     df = int(smaller.df_resid - larger.df_resid)
     if not _is_nested(larger, smaller):
         hint = (
@@ -68,7 +72,8 @@ def _rise(larger: Coefficients, smaller: Any, name: str) -> tuple[float, int]:
     if {larger.cov_type, smaller.cov_type} != {"nonrobust"}:
         message = f"{name} assumes classical errors. For a robust test use f_test() or restriction_test()."
         warnings.warn(message, stacklevel=4)
-    return max(smaller.ssr - larger.ssr, 0.0), df
+    both_exact = smaller.ssr <= 4 * larger._equality.solution.noise**2
+    return np.nan if both_exact else max(smaller.ssr - larger.ssr, 0.0), df
 
 
 def _directions(fit: Fit) -> Array:

@@ -127,16 +127,15 @@ def constraint_table(fit: Fit, use_t: bool) -> pd.DataFrame:
     system, free = fit.system, fit.free.solution
     rows, _ = free.reduction.substitute(system.matrix, system.rhs)
     values = system.matrix @ free.params
-    errors = np.sqrt(fit.free.variances(rows @ free.loading[free.reduction.free]))
-    statistics = ratio(values - system.rhs, np.where(rows.any(axis=1), errors, np.nan))
-    if fit.free.is_exact:
-        statistics[np.abs(statistics) * np.sqrt(fit.free.scale) <= free.noise] = np.nan
+    errors, statistics = fit.free.statistics(values - system.rhs, rows @ free.loading[free.reduction.free])
     both_sides = two_sided_p(statistics, fit.free.df_inference, use_t)
     one_side = np.where(statistics * system.sense < 0, both_sides / 2, 1 - both_sides / 2)
     if fit.bounded:
         pull = fit.bounded.multipliers
     else:
-        pull, rounding = multipliers(fit.factor.table, system.matrix, fit.equality.solution)
+        pull, rounding = multipliers(
+            fit.factor.table, system.matrix, system.reduction.independent, fit.equality.solution
+        )
         pull[np.abs(pull) <= rounding] = 0.0
     columns = {
         "target": system.rhs,

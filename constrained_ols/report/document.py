@@ -17,6 +17,19 @@ _LEAST_WIDTH = 78
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|inf)(e[-+]?\d+)?")
 _STANDARD_ERROR = re.compile(rf"\(({_NUMBER.pattern})\)")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$]")
+# pdflatex has no text glyphs for these. Other scripts need xelatex or lualatex.
+_LATEX_SYMBOLS = {ord("|"): r"\textbar{}"} | {
+    ord(symbol): rf"\ensuremath{{\{name}}}"
+    for symbol, name in zip(
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≠≈∞√",
+        "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "
+        "tau upsilon phi "
+        "chi psi omega "
+        "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq neq approx infty surd".split(),
+        strict=True,
+    )
+}
+_LATEX_SYMBOLS[ord("−")] = r"\ensuremath{-}"
 # Colours are inherited, so the tables read in light and dark themes alike.
 _STYLE = (
     "<style>.constrained-ols table{border-collapse:collapse;margin:0 0 .8em;table-layout:auto;color:inherit;"
@@ -97,7 +110,7 @@ class Document:
         if self.notes:
             notes = " ".join(map(_latex, self.notes))
             parts.append(rf"\parbox{{0.9\linewidth}}{{\footnotesize {notes}}}")
-        body = "\n\n\\medskip\n".join(parts).replace("|", r"\textbar{}")
+        body = "\n\n\\medskip\n".join(parts).translate(_LATEX_SYMBOLS)
         # After \\, LaTeX would read a row's leading [ or * as an option.
         return "\\begin{center}\n" + re.sub(r"(?m)^ ([\[*])", r" {}\1", body) + "\n\\end{center}"
 
@@ -113,7 +126,9 @@ class Document:
         out = io.StringIO()
         writer = csv.writer(out, lineterminator="\n")
         for grid in self._grids:
-            writer.writerows(map(_csv_row, [grid.header, *grid.rows] if grid.header else grid.rows))
+            writer.writerows(
+                map(_csv_row, [grid.header] * bool(grid.header) + list(map(_unbracketed, grid.rows)))
+            )
             writer.writerow([])
         writer.writerows(_csv_row([note]) for note in self.notes)
         return out.getvalue()
@@ -142,12 +157,15 @@ def _markdown(text: str) -> str:
     return html.escape(_MARKDOWN.sub(r"\\\g<0>", text), quote=False)
 
 
+def _unbracketed(row: Sequence[str]) -> Sequence[str]:
+    """A spreadsheet would read a standard error in brackets as a negative number."""
+    if row[0] or not any(map(_STANDARD_ERROR.fullmatch, row)):
+        return row
+    return ["(std err)", *(_STANDARD_ERROR.sub(r"\1", cell) for cell in row[1:])]
+
+
 def _csv_row(row: Sequence[str]) -> list[str]:
-    cells: list[str] = []
-    for cell in map(_one_line, row):
-        # A spreadsheet would read a standard error in brackets as a negative number.
-        if not row[0] and (error := _STANDARD_ERROR.fullmatch(cell)):
-            cell, cells[0] = error.group(1), "(std err)"
-        formula = cell.lstrip()[:1] in ("=", "+", "-", "@") and not _NUMBER.fullmatch(cell)
-        cells.append("'" + cell if formula else cell)
-    return cells
+    return [
+        "'" + cell if cell.lstrip()[:1] in ("=", "+", "-", "@") and not _NUMBER.fullmatch(cell) else cell
+        for cell in map(_one_line, row)
+    ]

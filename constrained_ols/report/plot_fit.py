@@ -39,21 +39,21 @@ def plot_fit(
         for name, column in variables.items()
         if name != variable
     }
-    by_level = variable in discrete and (values.dtype.kind not in "if" or values.nunique() <= 12)
+    by_level = variable in discrete and (values.dtype.kind not in "ifM" or values.nunique() <= 12)
     if variable in discrete:
         x, grid = pd.factorize(values, sort=True)
         if by_level and len(grid) > _MOST_LEVELS:
             raise DataError(
                 f"{variable!r} has {len(grid):,} levels, too many to plot along. Choose another variable."
             )
-        places = np.arange(len(grid)) if by_level else np.asarray(grid, dtype=float)
+        places = np.arange(len(grid)) if by_level else _on_axis(grid)
         x = np.where(x < 0, np.nan, places[x])
     else:
         x = values.to_numpy(float)
         places = grid = np.linspace(np.nanmin(x), np.nanmax(x), _GRID_POINTS)
 
     def predicted(fit: Coefficients, where: Any) -> Any:
-        return get_prediction(fit, {variable: np.asarray(where), **held}, True, None, None)
+        return get_prediction(fit, {variable: pd.Index(where).array, **held}, True, None, None)
 
     y = result.model.endog
     if held:
@@ -61,7 +61,8 @@ def plot_fit(
             x, places, predicted(result, grid).predicted_mean
         )
     if variable in at and not by_level:
-        places = grid = np.sort(np.ravel(at[variable]).astype(float))
+        grid = pd.Index(at[variable] if np.ndim(at[variable]) else [at[variable]]).sort_values()
+        places = _on_axis(grid)
     ax, shown = panel(ax), ~np.isnan(x)
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x)) if by_level else 0.0
     cloud(ax, (x + jitter)[shown], y[shown], "data, adjusted" if held else "data")
@@ -78,6 +79,8 @@ def plot_fit(
             ax.plot(places, mean, style, color=color, label=label)
     if by_level:
         ax.set_xticks(places, map(literal, grid), rotation=0 if len(grid) <= 8 else 30)
+    elif values.dtype.kind == "M":
+        ax.xaxis_date()
     where = ", ".join(
         f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in held.items()
@@ -101,7 +104,7 @@ def _variables(result: Coefficients) -> tuple[dict[str, pd.Series], set[str]]:
         return {
             name: pd.Series(column) for j, (name, column) in enumerate(columns) if j != vocabulary.constant
         }, set()
-    recipe.require_pointwise("plot_fit()")
+    sample.require_pointwise("plot_fit()")
     if wide := [name for name in recipe.variables if sample.variables[name].ndim > 1]:
         raise DataError(
             f"plot_fit() needs single columns, and {listing(wide)} is a matrix. Use plot_coefficients()."
@@ -115,6 +118,12 @@ def _variables(result: Coefficients) -> tuple[dict[str, pd.Series], set[str]]:
         if _is_own_level(variables[name], recipe.layout.levels[code])
     }
     return variables, labels | {name for name, column in variables.items() if column.dtype.kind not in "if"}
+
+
+def _on_axis(values: pd.Index) -> Any:
+    from matplotlib.dates import date2num
+
+    return date2num(values) if values.dtype.kind == "M" else np.asarray(values, dtype=float)
 
 
 def _is_own_level(column: pd.Series, levels: tuple[Any, ...]) -> bool:

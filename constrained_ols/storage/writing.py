@@ -6,6 +6,7 @@ import os
 import shutil
 import uuid
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +15,7 @@ from ..core.solve import Solution
 from ..design.expression import CALLED
 from ..design.recipe import Recipe
 from ..design.sample import Sample
-from ..errors import listing
+from ..errors import DataError, listing
 from ..inference.goodness import Goodness
 from .archive import write_archive
 from .namespace import describe
@@ -64,11 +65,11 @@ def _state(result: Goodness, remove_data: bool) -> dict[str, Any]:
 
 
 def _diagnostics(result: Any) -> dict[str, dict[str, float]]:
-    return {
-        "own": result.diagnostics,
-        "unrestricted": result.unrestricted.diagnostics,
-        "without_inequalities": result.without_inequalities.diagnostics,
-    }
+    found = {"own": result.diagnostics}
+    for name in ("unrestricted", "without_inequalities"):
+        with suppress(DataError):  # The rows that it would take are gone or changed.
+            found[name] = getattr(result, name).diagnostics
+    return found
 
 
 def _rows(sample: Sample, stored: Any) -> dict[str, Any]:
