@@ -25,7 +25,7 @@ def cost(measured):
 def run_case(case):
     """A row of the table, and our speed relative to the fastest peer."""
     race = case.make()
-    peers = {name: measure(call) for name, call in race.entrants.items()}
+    peers = {name: measure(call, case.remembered) for name, call in race.entrants.items()}
     ours = peers.pop(OURS)
     ranked = sorted(peers, key=lambda name: peers[name].seconds)
     ratio, distance = peers[ranked[0]].seconds / ours.seconds, ""
@@ -50,7 +50,7 @@ def chart(ratios):
     for place, ratio, case in zip(places, ratios, CASES, strict=True):
         ax.text(max(ratio, case.target) * 1.06, place, f"{ratio:.1f}×", va="center", size=8)
     ax.set_yticks(places, [case.name for case in CASES], size=8)
-    ax.set(xscale="log", xlim=(0.5, 2 * max(ratios)), ylim=(len(CASES) - 0.4, -0.6))
+    ax.set(xscale="log", xlim=(0.5, 4 * max(ratios)), ylim=(len(CASES) - 0.4, -0.6))
     ax.set_xlabel("times faster than the fastest peer")
     ax.xaxis.set_major_formatter("{x:g}×")
     ax.legend(loc="upper right", fontsize=8)

@@ -169,6 +169,8 @@ def on_bounds(params: Array, matrix: Array, rhs: Array) -> Array:
 
 def check_feasible(matrix: Array, rhs: Array, equal: Array) -> None:
     """Raise ``ConflictError`` unless some coefficients satisfy every row. No data is involved."""
+    if np.where(equal, rhs == 0, rhs <= 0).all():  # Zero satisfies most bounds and orderings.
+        return
     size = np.abs(matrix)
     unit = (size / np.maximum(size.max(axis=1, keepdims=True), 1e-300)).max(axis=0)
     solve_inequalities(np.diag([0.0, *np.where(unit > 0, unit, 1.0), 0.0]), matrix, rhs, equal)

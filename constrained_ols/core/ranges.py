@@ -20,7 +20,10 @@ def allowed_ranges(system: System) -> tuple[Array, Array]:
     both, limits = np.vstack([matrix, -matrix[equal]]), np.append(rhs, -rhs[equal])
     used = np.append(used, used[equal])
     lower, upper = np.full(matrix.shape[1], -np.inf), np.full(matrix.shape[1], np.inf)
-    _tighten(lower, upper, both[used == 1], limits[used == 1])
+    rows, columns = (both * (used == 1)[:, None]).nonzero()
+    weights = both[rows, columns]
+    np.maximum.at(lower, columns[weights > 0], (limits[rows] / weights)[weights > 0])
+    np.minimum.at(upper, columns[weights < 0], (limits[rows] / weights)[weights < 0])
     _tighten(lower, upper, both[used > 1], limits[used > 1])
     if (matrix[coupling] != 0).sum(axis=0).max(initial=0) > 1:
         # A sweep back carries limits down a chain exactly, however far apart in size they are.
@@ -39,8 +42,7 @@ def _tighten(lower: Array, upper: Array, matrix: Array, rhs: Array) -> None:
         before, after = np.append(0.0, most[:-1].cumsum()), np.append(most[:0:-1].cumsum()[::-1], 0.0)
         needed = limit - before - after
         size = abs(limit) + np.nan_to_num(np.abs(before) + np.abs(after), posinf=0.0)
-        bound = np.where(np.abs(needed) <= 1e-15 * size, 0.0, needed) if len(columns) > 1 else needed
-        bound = bound / weights
+        bound = np.where(np.abs(needed) <= 1e-15 * size, 0.0, needed) / weights
         lower[columns] = np.where(weights > 0, np.maximum(lower[columns], bound), lower[columns])
         upper[columns] = np.where(weights < 0, np.minimum(upper[columns], bound), upper[columns])
 

@@ -69,10 +69,8 @@ def solve(table: Array, reduction: Reduction, norms: Array | None = None) -> Sol
     basis, rank = reduction.basis, len(reduction.free)
     upper = triangular(table @ reduction.transform if reduction.rank else table[..., 1:].copy())
     root = upper[..., :rank, :rank]
-    right = np.zeros((*upper.shape[:-2], rank, rank + 1))
-    right.reshape(*upper.shape[:-2], rank * (rank + 1))[..., :: rank + 2] = (
-        1.0  # The identity, then the response.
-    )
+    right = np.zeros((*upper.shape[:-2], rank, rank + 1))  # The identity, then the response.
+    right.reshape(*upper.shape[:-2], rank * (rank + 1))[..., :: rank + 2] = 1.0
     right[..., -1] = upper[..., :rank, -1]
     with np.errstate(all="ignore"):  # A singular design gives inf or NaN, and so is not identified.
         mapped = solved = solve_upper(root, right)
