@@ -189,8 +189,7 @@ def creg_coeff(x: Any, y: Any, rc: Any) -> Any:
     rows = rows.T if rows.shape[1] == 1 else rows
     if rows.shape[1] != exog.shape[1] + 1:
         raise ConstraintError(
-            f"rc has {rows.shape[1]} values, but needs {exog.shape[1] + 1}: a weight for the "
-            "intercept, one for "
-            "each column of x, and the value of the sum."
+            f"rc has {rows.shape[1]} values, but needs {exog.shape[1] + 1}: a weight for the intercept, one "
+            "for each column of x, and the value of the sum."
         )
     return ConstrainedOLS(y, exog, (rows[:, :-1], rows[:, -1])).fit().params

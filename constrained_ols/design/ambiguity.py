@@ -63,8 +63,8 @@ def check_not_numbers(name: str, counts: Mapping[Any, int]) -> None:
         others = f", along with {listing(strays[:3])}" if strays else ""
         raise DataError(
             f"{name!r} holds numbers as text, such as {listing(numbers[:3])}{others}. Convert it with "
-            "pd.to_numeric, or reread the file with decimal=, thousands= or na_values=. "
-            f"If it really is a category, write C({name})."
+            "pd.to_numeric, or reread the file with decimal=, thousands= or na_values=. If it really is a "
+            f"category, write C({name})."
         )
 
 
@@ -89,8 +89,8 @@ def check_distinct(name: str, labels: Sequence[Any]) -> None:
         twin = seen.setdefault(folded, label)
         if folded and twin is not label:
             raise DataError(
-                f"{name!r} has the labels {twin!r} and {label!r}, which differ only by case, spaces or type. "
-                "Clean them with .str.strip().str.lower(). If they really differ, give the column a "
+                f"{name!r} has the labels {twin!r} and {label!r}, which differ only by case, spaces or "
+                "type. Clean them with .str.strip().str.lower(). If they really differ, give the column a "
                 "Categorical type, or list them in C(..., levels=[...])."
             )
 

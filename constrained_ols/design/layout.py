@@ -176,7 +176,7 @@ def _check_width(widths: Mapping[str, int]) -> None:
     if sum(widths.values()) > MOST_COLUMNS:
         widest = max(widths, key=widths.__getitem__)
         raise DataError(
-            f"The design would have at least {sum(widths.values()):,} columns, {widths[widest]:,} of "
-            "them from "
-            f"{widest!r}; the limit is {MOST_COLUMNS:,}. Merge levels, or leave out ids and interactions."
+            f"The design would have at least {sum(widths.values()):,} columns, {widths[widest]:,} of them "
+            f"from {widest!r}; the limit is {MOST_COLUMNS:,}. Merge levels, or leave out ids and "
+            "interactions."
         )

@@ -11,9 +11,9 @@ from .gaps import LOOK_UP, Call
 
 _SPELLED = {"getitem": "[...]", "MatMult": "@"}
 _ELEMENTWISE = frozenset(
-    "C I all_levels abs round around clip where mask select between astype fillna combine_first "
-    "isna isnull notna notnull nan_to_num to_numeric to_numpy values copy "
-    "column_stack sinc str dt eq ne lt le gt ge add sub mul div truediv floordiv mod pow radd "
+    "C I all_levels abs round around clip where mask select between astype fillna combine_first isna "
+    "isnull notna notnull nan_to_num to_numeric to_numpy values copy column_stack sinc str dt eq ne lt le "
+    "gt ge add sub mul div truediv floordiv mod pow radd "
     "rsub rmul rdiv".split()
 )
 
@@ -23,10 +23,9 @@ def require_row_by_row(code: str, site: Site, name: str, call: Call) -> None:
     if next(call.columns(), None) is not None and not _is_row_by_row(site, name, call):
         raise DataError(
             f"In {code!r}, {_SPELLED.get(name, site.name)!r} may depend on other rows, so it can't be "
-            "evaluated a "
-            "partition at a time. Compute it with Dask and assign it to a column first. center() and "
-            "standardize() "
-            "work as they are, and a function of one value works as x.map(function)."
+            "evaluated a partition at a time. Compute it with Dask and assign it to a column first. "
+            "center() and standardize() work as they are, and a function of one value works as "
+            "x.map(function)."
         )
 
 

@@ -109,9 +109,8 @@ class Sample:
             column = int((bad > 0).argmax())
             name = (self.endog_name, *self.vocabulary.names)[column]
             raise DataError(
-                f"{name!r} is NaN or inf in {count(int(bad[column]), 'row')}. Pass missing='drop' to "
-                "leave out "
-                "rows with NaN; correct an inf, or replace it with NaN first."
+                f"{name!r} is NaN or inf in {count(int(bad[column]), 'row')}. Pass missing='drop' to leave "
+                "out rows with NaN; correct an inf, or replace it with NaN first."
             )
 
     def require_pointwise(self, purpose: str) -> None:
@@ -132,9 +131,8 @@ class Sample:
                 ):
                     continue
             raise DataError(
-                f"{purpose} needs the formula's value at single points, but a term of "
-                f"{self.recipe.text!r} depends "
-                "on other rows, as a lag or a group mean does. Add that term to the data as a "
+                f"{purpose} needs the formula's value at single points, but a term of {self.recipe.text!r} "
+                "depends on other rows, as a lag or a group mean does. Add that term to the data as a "
                 "column, and use it."
             )
 

@@ -107,8 +107,8 @@ def _weights(table: Table, kept: Any, given: Any, gaps: Mapping[str, Any]) -> Ar
     if wrong.any():
         raise DataError(
             f"Weights must be finite and not negative, but {name!r} is {values[wrong][0]} in row "
-            f"{table.index[kept][wrong].tolist()[0]!r} and wrong in {count(int(wrong.sum()), 'row')} in all. "
-            "Correct them; a weight of 0 leaves a row out."
+            f"{table.index[kept][wrong].tolist()[0]!r} and wrong in {count(int(wrong.sum()), 'row')} in "
+            "all. Correct them; a weight of 0 leaves a row out."
         )
     return values
 
@@ -123,6 +123,5 @@ def require_rows(rows: int, dropped: Dropped, gaps: Mapping[str, Array | None]) 
     where = f", mostly in {max(lacking, key=lacking.__getitem__)!r}," if lacking else ""
     raise DataError(
         f"There are no rows to fit: {dropped.missing:,} have missing values{where} and "
-        f"{dropped.zero_weight:,} "
-        "have zero weight. Fill in the gaps, or leave out the emptiest variable."
+        f"{dropped.zero_weight:,} have zero weight. Fill in the gaps, or leave out the emptiest variable."
     )

@@ -176,8 +176,8 @@ class Table:
         if (positions < 0).any():
             raise DataError(
                 f"The index of {what} lacks {(positions < 0).sum():,} of the data's rows, such as "
-                f"{labels[positions < 0].tolist()[0]!r}. Give it the data's index, or pass .to_numpy() "
-                "to match by position."
+                f"{labels[positions < 0].tolist()[0]!r}. Give it the data's index, or pass .to_numpy() to "
+                "match by position."
             )
         return positions
 

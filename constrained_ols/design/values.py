@@ -61,9 +61,8 @@ class Survey:
                 check_not_numbers(self.code, self.counts)
             raise DataError(
                 f"{self.code!r} has more than {MOST_COLUMNS:,} levels, such as "
-                f"{listing(list(self.counts)[:3])}, "
-                f"and a design may have {MOST_COLUMNS:,} columns at most. If it is an id, leave it out, or "
-                "cluster by it; otherwise merge its levels."
+                f"{listing(list(self.counts)[:3])}, and a design may have {MOST_COLUMNS:,} columns at most. "
+                "If it is an id, leave it out, or cluster by it; otherwise merge its levels."
             )
         return self
 

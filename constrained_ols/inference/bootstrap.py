@@ -100,9 +100,8 @@ def _rows(result: Coefficients, reps: int) -> Rows:
     covariance = result._fit.covariance
     if covariance.kind == "HAC" or len(covariance.groups) > 1:
         raise ConstraintError(
-            "The bootstrap draws rows or clusters independently, which a HAC or two-way covariance "
-            "says they are "
-            "not. Cluster one way, by blocks of time or by the way with fewer clusters, and "
+            "The bootstrap draws rows or clusters independently, which a HAC or two-way covariance says "
+            "they are not. Cluster one way, by blocks of time or by the way with fewer clusters, and "
             "bootstrap that fit."
         )
     return result._fitted.unchanged().rows("The bootstrap")

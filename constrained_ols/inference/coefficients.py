@@ -66,8 +66,7 @@ class Coefficients:
             raise ConstraintError(
                 f"{what} does not hold under inequalities, where estimates pile up on their bounds. Use "
                 f"{instead or 'conf_int(), pvalues and restriction_test()'}, or ask "
-                "fit.without_inequalities, "
-                "the same fit with the equalities alone."
+                "fit.without_inequalities, the same fit with the equalities alone."
             )
 
     @property

@@ -103,8 +103,8 @@ def _is_nested(larger: Coefficients, smaller: Any) -> bool:
         if not alike or np.any(first.weights != second.weights):
             raise DataError(
                 f"The fits use different rows, responses or weights ({larger.nobs:,} and "
-                f"{int(smaller.nobs):,} "
-                "rows). Drop the rows that either lacks, and fit both to the same response."
+                f"{int(smaller.nobs):,} rows). Drop the rows that either lacks, and fit both to the same "
+                "response."
             )
         outer, inner = first.directions, second.directions
 

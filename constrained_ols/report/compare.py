@@ -39,8 +39,7 @@ class _Column:
         if not all(hasattr(type(result), name) or hasattr(result, name) for name in _NEEDED):
             raise ConstrainedOLSError(
                 "compare takes fitted results of ConstrainedOLS or statsmodels' OLS, not a "
-                f"{type(result).__name__}. "
-                "Call .fit() first."
+                f"{type(result).__name__}. Call .fit() first."
             )
         ours = isinstance(result, Goodness)
         fixed = result.fixed if ours else np.zeros(len(result.params), dtype=bool)

@@ -22,9 +22,8 @@ _LATEX_SYMBOLS = {ord("|"): r"\textbar{}"} | {
     ord(symbol): rf"\ensuremath{{\{name}}}"
     for symbol, name in zip(
         "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≠≈∞√",
-        "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "
-        "tau upsilon phi "
-        "chi psi omega "
+        "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+        "upsilon phi chi psi omega "
         "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq neq approx infty surd".split(),
         strict=True,
     )

@@ -41,9 +41,8 @@ def read_archive(file: IO[bytes], build: Callable[[Any], Any]) -> Any:
             manifest = json.loads(archive.read("manifest.json"))
             if manifest["kind"] == _KIND and manifest["format"] > FORMAT:
                 raise DataError(
-                    f"The fit was saved in format {manifest['format']}, which is newer than this "
-                    "release reads "
-                    f"({FORMAT}). Upgrade constrained_ols."
+                    f"The fit was saved in format {manifest['format']}, which is newer than this release "
+                    f"reads ({FORMAT}). Upgrade constrained_ols."
                 )
             # Reading a member whole is what checks its CRC.
             return build(

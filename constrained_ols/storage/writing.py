@@ -97,9 +97,8 @@ def _recipe(recipe: Recipe) -> dict[str, Any]:
     namespace = {name: describe(value) for name, value in scope.namespace.items()}
     if lost := [name.removesuffix(CALLED) for name, kept in namespace.items() if kept[0] == "unavailable"]:
         warnings.warn(
-            f"The formula uses {listing(lost)}, which can't be saved. Every result is kept, but to "
-            "predict from "
-            f"the saved fit, load it with namespace={{{lost[0]!r}: ...}}.",
+            f"The formula uses {listing(lost)}, which can't be saved. Every result is kept, but to predict "
+            f"from the saved fit, load it with namespace={{{lost[0]!r}: ...}}.",
             stacklevel=5,
         )
     return {
