@@ -14,7 +14,7 @@ from .core.linalg import Array
 from .core.system import System
 from .core.threads import cores_for
 from .design.sample import Sample
-from .errors import ConstrainedOLSError, changed_error, choose, listing, whole_number
+from .errors import ConstrainedOLSError, choose, listing, whole_number
 
 _NEEDS = {"cluster": ("groups", "'firm'"), "HAC": ("maxlags", "4")}
 
@@ -35,9 +35,7 @@ class Fitted:
 
     def unchanged(self) -> Sample:
         """The sample, for a later pass. Raises if its owner has changed it since the fit."""
-        if self.fingerprint is not None and self.sample.rows().fingerprint() != self.fingerprint:
-            raise changed_error()
-        return self.sample
+        return self.sample.unchanged_since(self.fingerprint)
 
     def derived(self, fit: Fit) -> Fitted:
         """Another fit that came out of the same passes."""
@@ -76,10 +74,4 @@ def fit_sample(sample: Sample, system: System, covariance: Covariance, use_t: bo
         factor = sample.factorize()
         stored = None if sample.stored is None else np.empty((2, factor.nobs))
         fit = estimate(sample.source(), factor, system, covariance, stored)
-    return Fitted(
-        sample,
-        fit,
-        use_t is None or bool(use_t),
-        stored,
-        sample.rows().fingerprint() if sample.borrowed else None,
-    )
+    return Fitted(sample, fit, use_t is None or bool(use_t), stored, sample.fingerprint())

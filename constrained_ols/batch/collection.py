@@ -14,7 +14,7 @@ from ..core.covariance import Covariance
 from ..core.linalg import Array
 from ..core.wald import critical_value, two_sided_p
 from ..design.sample import Sample
-from ..errors import ConstrainedOLSError, changed_error, check_alpha, count, listing
+from ..errors import ConstrainedOLSError, check_alpha, count, listing
 from ..fitting import fit_sample
 from ..inference.coefficients import confidence_limits
 from ..problem import Problem
@@ -68,7 +68,7 @@ class FitCollection:
     ) -> None:
         self.model, self.use_t, self.cov_type = model, use_t, covariance.kind
         self._sample, self._covariance, self._ranges, self._ledger = sample, covariance, ranges, ledger
-        self._fingerprint = sample.rows().fingerprint() if sample.borrowed else None
+        self._fingerprint = sample.fingerprint()
 
     def keys(self) -> pd.Index:
         """The label of each fit."""
@@ -88,9 +88,7 @@ class FitCollection:
             )
         if numbers[0] in self._ledger.errors:
             raise self._ledger.errors[numbers[0]]
-        if self._fingerprint is not None and self._sample.rows().fingerprint() != self._fingerprint:
-            raise changed_error()
-        sample = self._sample.take(self._ranges.rows_of(numbers[0]))
+        sample = self._sample.unchanged_since(self._fingerprint).take(self._ranges.rows_of(numbers[0]))
         fitted = fit_sample(sample, self.model._system, self._covariance, self.use_t)
         return ConstrainedResults(self.model._with(sample=sample), fitted)
 

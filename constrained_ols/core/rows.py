@@ -124,6 +124,16 @@ class Rows:
         with np.errstate(all="ignore"):  # Callers look for NaN and inf in the result.
             return function(self.block(low * size, high * size, lead))
 
+    def per_row(self, function: Callable[[Block], Array], dtype: type = float) -> Array:
+        """Join the values that ``function`` gives for the rows of each block."""
+        out: Array = np.empty(len(self), dtype)
+
+        def fill(block: Block) -> None:
+            out[block.place] = function(block)
+
+        self.fold(fill)
+        return out
+
     def fingerprint(self) -> int:
         """A hash of X and y, to notice that their owner has changed them."""
         digest = xxhash.xxh3_64()

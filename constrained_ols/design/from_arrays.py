@@ -39,8 +39,8 @@ def sample_from_arrays(endog: Any, exog: Any, weights: Any, missing: str) -> Sam
     rows = Rows(matrix, y[:, 0].astype(float, copy=False))
     gaps = {}
     if missing == "drop" and len(rows):
-        gaps = {endog_name: np.isnan(rows.endog), "exog": np.zeros(len(rows), dtype=bool)}
-        rows.fold(lambda block: gaps["exog"].__setitem__(block.place, np.isnan(block.exog).any(axis=1)))
+        lacking = rows.per_row(lambda block: np.any(np.isnan(block.exog), axis=1), bool)
+        gaps = {endog_name: np.isnan(rows.endog), "exog": lacking}
     used, values, dropped = select_rows(table, slice(None), gaps, weights, missing)
     require_rows(len(rows) - sum(dropped), dropped, gaps)
     rows = Rows(matrix, rows.endog[used], values, positions=None if isinstance(used, slice) else used)

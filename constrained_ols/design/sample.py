@@ -17,7 +17,7 @@ from ..core.covariance import cluster_codes
 from ..core.factor import Factor, Source, factorize
 from ..core.linalg import Array
 from ..core.rows import Block, Rows
-from ..errors import DataError, count
+from ..errors import DataError, changed_error, count
 from .recipe import Recipe
 from .selection import Dropped, aligned, split_ways
 from .table import Table
@@ -77,6 +77,16 @@ class Sample:
         """The rows, for passes that need not have them all at once."""
         return self.rows()
 
+    def fingerprint(self) -> int | None:
+        """A hash of borrowed arrays. None if the rows are the model's own, and so can't change."""
+        return self.rows().fingerprint() if self.borrowed else None
+
+    def unchanged_since(self, fingerprint: int | None) -> Sample:
+        """The sample, for a later pass. Raises if its owner has changed it since the fingerprint."""
+        if self.fingerprint() != fingerprint:
+            raise changed_error()
+        return self
+
     def showing(self, progress: bool) -> Sample:
         """The sample with progress bars on or off. Passes in memory are too quick to have any."""
         return self
@@ -118,17 +128,11 @@ class Sample:
         if self.recipe is None or self.stored is None:
             return
         for row in {0, len(self.stored) // 2, len(self.stored) - 1}:
-            alone = {name: _take(values, [row]) for name, values in self.variables.items()}
+            taken = {name: _take(values, [row]) for name, values in self.variables.items()}
+            alone = Table({name: getattr(values, "array", values) for name, values in taken.items()}, 1)
             want = self.stored.design([row])
             with suppress(DataError), np.errstate(all="ignore"):
-                if np.allclose(
-                    self.recipe.build(
-                        Table({name: getattr(values, "array", values) for name, values in alone.items()}, 1)
-                    ),
-                    want,
-                    rtol=1e-9,
-                    atol=1e-12 * np.abs(want).max(),
-                ):
+                if np.allclose(self.recipe.build(alone), want, rtol=1e-9, atol=1e-12 * np.abs(want).max()):
                     continue
             raise DataError(
                 f"{purpose} needs the formula's value at single points, but a term of {self.recipe.text!r} "
@@ -146,10 +150,7 @@ class Sample:
 
     def lazily(self, function: Callable[[Block], Array]) -> Any:
         """Compute and label a value for each row."""
-        rows = self.rows()
-        out = np.empty(len(rows))
-        rows.fold(lambda block: out.__setitem__(block.place, function(block)))
-        return self.per_row(out)
+        return self.per_row(self.rows().per_row(function))
 
     def align(self, given: Any, what: str) -> pd.Series:
         """A column's name, or values for all rows or for those in use, as values for those in use."""

@@ -33,8 +33,7 @@ class Influence:
         self._result, self._loading = result, result._equality.solution.loading
         self._rank = self._loading.shape[1]
         self._wresid = np.asarray(result._per_row("wresid"))
-        self.hat_matrix_diag = hat = np.empty(len(rows))
-        rows.fold(lambda block: hat.__setitem__(block.place, leverage(block, whiten(block, self._loading))))
+        self.hat_matrix_diag = hat = rows.per_row(lambda block: leverage(block, whiten(block, self._loading)))
         self._left = np.where(hat > FULL_LEVERAGE, np.nan, 1 - hat)
 
     @cached_property
